@@ -1,0 +1,145 @@
+//! A trace file that is being appended to. It is readable after every step.
+
+use super::header::{self, Closing, Header, Word};
+use super::record::{self, Batch, RecordHeader, RecordKind};
+use super::{Start, slot};
+use crate::settings::Compression;
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub struct OutputFile {
+    file: File,
+    path: PathBuf,
+    identity: (u64, u64),
+    length: u64,
+    journal_records: Vec<Range<u64>>,
+}
+
+fn identity(metadata: &fs::Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+impl OutputFile {
+    /// Makes a new file that only its owner can read. It never replaces one.
+    pub fn create(path: &Path, start: &Start) -> io::Result<Self> {
+        let mut batch = Batch::new(Compression::None);
+        batch.add_serialized(RecordKind::Start, start);
+        Self::create_with(path, batch.bytes(), Closing::Open)
+    }
+
+    fn create_with(path: &Path, records: &[u8], closing: Closing) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+        // Readers learn from this lock that the program still runs.
+        // SAFETY: the descriptor is open.
+        unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) };
+        let length = header::SIZE + records.len() as u64;
+        let output = Self { identity: identity(&file.metadata()?), file, path, length, journal_records: Vec::new() };
+        let bytes = [&Header { length, closing, exit: None }.encode(), records].concat();
+        match output.may_grow_to(length).and_then(|()| output.file.write_all_at(&bytes, 0)) {
+            Ok(()) => Ok(output),
+            Err(error) => {
+                let _ = fs::remove_file(&output.path);
+                Err(error)
+            }
+        }
+    }
+
+    pub fn descriptor(&self) -> i32 {
+        self.file.as_raw_fd()
+    }
+
+    /// Refuses a write that would harm the program instead of failing.
+    fn may_grow_to(&self, length: u64) -> io::Result<()> {
+        // A program that closes all descriptors may have opened a file of its own under this one's number.
+        if identity(&self.file.metadata()?) != self.identity {
+            return Err(io::Error::from_raw_os_error(libc::EBADF));
+        }
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: `limit` is writable.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        // Passing the limit raises SIGXFSZ.
+        if length > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
+    }
+
+    pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        let end = self.length + records.len() as u64;
+        self.may_grow_to(end)?;
+        self.file.write_all_at(records, self.length)?;
+        self.commit(end)
+    }
+
+    fn commit(&mut self, length: u64) -> io::Result<()> {
+        Word::Length(length).write(&self.file)?;
+        self.length = length;
+        Ok(())
+    }
+
+    pub fn set(&self, word: Word) -> io::Result<()> {
+        self.may_grow_to(header::SIZE)?;
+        word.write(&self.file)
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+
+    /// Appends a journal record, and gives its slots' place in the file and their mapping.
+    pub fn add_journal(&mut self) -> io::Result<(u64, MmapRaw)> {
+        let (start, first) = (self.length, slot::first_at(self.length));
+        let end = first + (slot::PER_RECORD * slot::SIZE) as u64;
+        self.may_grow_to(end)?;
+        // A store to a mapped page that has no room on the disk would be SIGBUS.
+        // SAFETY: the descriptor is open.
+        match unsafe { libc::posix_fallocate(self.descriptor(), start as i64, (end - start) as i64) } {
+            0 => {}
+            errno => return Err(io::Error::from_raw_os_error(errno)),
+        }
+        let mapping = MmapOptions::new().offset(first).len((end - first) as usize).map_raw(&self.file)?;
+        mapping.advise(Advice::DontFork)?;
+        let stored_size = (end - start) as u32 - record::HEADER_SIZE as u32;
+        let (kind, compression) = (RecordKind::Journal, Compression::None);
+        let header = RecordHeader { kind, compression, thread: 0, position: 0, stored_size, raw_size: 0 };
+        self.file.write_all_at(&header.encode(&[]), start)?;
+        self.commit(end)?;
+        self.journal_records.push(start..end);
+        Ok((first, mapping))
+    }
+
+    /// Gives the disk back the slot at `offset`.
+    pub fn punch_slot(&self, offset: u64) {
+        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: the descriptor is open. A file system without holes keeps the space, which is harmless.
+        unsafe { libc::fallocate(self.descriptor(), mode, offset as i64, slot::SIZE as i64) };
+    }
+
+    /// The size of everything but the journal.
+    pub fn size_of_records(&self) -> u64 {
+        self.length - self.journal_records.iter().map(|range| range.end - range.start).sum::<u64>()
+    }
+
+    /// Replaces a closed file with a copy that has no journal, and goes on with that copy.
+    pub fn compact(&mut self) -> io::Result<()> {
+        if identity(&fs::symlink_metadata(&self.path)?) != self.identity {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        let mut records = vec![0; (self.size_of_records() - header::SIZE) as usize];
+        let (mut rest, mut from) = (&mut records[..], header::SIZE);
+        for skipped in self.journal_records.iter().cloned().chain(std::iter::once(self.length..self.length)) {
+            let (part, after) = rest.split_at_mut((skipped.start - from) as usize);
+            self.file.read_exact_at(part, from)?;
+            (rest, from) = (after, skipped.end);
+        }
+        let beside = self.path.with_file_name(format!(".vktape-{}.tmp", std::process::id()));
+        let mut copy = Self::create_with(&beside, &records, Closing::Closed)?;
+        fs::rename(&beside, &self.path).inspect_err(|_| drop(fs::remove_file(&beside)))?;
+        copy.path = std::mem::take(&mut self.path);
+        *self = copy;
+        Ok(())
+    }
+}

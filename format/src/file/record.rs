@@ -1,0 +1,131 @@
+//! Records: the checksummed, and mostly compressed, units that follow the file header.
+
+use crate::limits;
+use crate::settings::Compression;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+pub const HEADER_SIZE: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordKind {
+    Start = 1,
+    Schema,
+    /// Whole fragments of `thread`'s stream, from byte `position` of that stream on.
+    Block,
+    /// Every packet that was whole by tick `position` is in an earlier block.
+    Watermark,
+    /// Slots that the layer maps. Only the record's header is checksummed.
+    Journal,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RecordHeader {
+    pub kind: RecordKind,
+    pub compression: Compression,
+    pub thread: u32,
+    pub position: u64,
+    pub stored_size: u32,
+    pub raw_size: u32,
+}
+
+impl RecordHeader {
+    /// `stored` is what the checksum covers besides the header.
+    pub(crate) fn encode(&self, stored: &[u8]) -> [u8; HEADER_SIZE] {
+        let mut bytes = [0; HEADER_SIZE];
+        bytes[0] = self.kind as u8;
+        bytes[1] = self.compression as u8;
+        bytes[4..8].copy_from_slice(&self.thread.to_le_bytes());
+        bytes[8..16].copy_from_slice(&self.position.to_le_bytes());
+        bytes[16..20].copy_from_slice(&self.stored_size.to_le_bytes());
+        bytes[20..24].copy_from_slice(&self.raw_size.to_le_bytes());
+        let checksum = checksum(&bytes, stored);
+        bytes[24..].copy_from_slice(&checksum);
+        bytes
+    }
+
+    pub fn parse(bytes: &[u8; HEADER_SIZE]) -> Option<Self> {
+        use RecordKind::*;
+        let number = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
+        let header = Self {
+            kind: *[Start, Schema, Block, Watermark, Journal].get(usize::from(bytes[0]).checked_sub(1)?)?,
+            compression: *[Compression::None, Compression::Lz4, Compression::Zstd].get(usize::from(bytes[1]))?,
+            thread: number(4),
+            position: u64::from(number(8)) | u64::from(number(12)) << 32,
+            stored_size: number(16),
+            raw_size: number(20),
+        };
+        (header.stored_size.max(header.raw_size) as usize <= limits::RECORD_BYTES).then_some(header)
+    }
+
+    pub(crate) fn decompress(&self, stored: Vec<u8>) -> Option<Vec<u8>> {
+        let size = self.raw_size as usize;
+        let raw = match self.compression {
+            Compression::None => stored,
+            Compression::Lz4 => lz4_flex::block::decompress(&stored, size).ok()?,
+            Compression::Zstd => zstd::bulk::decompress(&stored, size).ok()?,
+        };
+        (raw.len() == size).then_some(raw)
+    }
+}
+
+/// The checksum that belongs at the end of this header.
+pub fn checksum(header: &[u8; HEADER_SIZE], stored: &[u8]) -> [u8; 8] {
+    // Under a fuzzer every checksum is right, or it would never get past them.
+    if cfg!(fuzzing) {
+        return header[24..].try_into().unwrap_or_default();
+    }
+    xxh3_64_with_seed(stored, xxh3_64(&header[..24])).to_le_bytes()
+}
+
+/// Records that are ready to be appended together.
+pub(crate) struct Batch {
+    bytes: Vec<u8>,
+    compression: Compression,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+    scratch: Vec<u8>,
+}
+
+impl Batch {
+    const ZSTD_LEVEL: i32 = 1;
+
+    pub fn new(compression: Compression) -> Self {
+        Self { bytes: Vec::new(), compression, zstd: None, scratch: Vec::new() }
+    }
+
+    /// Stores `raw` as it is if compression does not shrink it.
+    pub fn add(&mut self, kind: RecordKind, thread: u32, position: u64, raw: &[u8]) {
+        let (compression, stored) = match self.compress(raw).filter(|&size| size < raw.len()) {
+            Some(size) => (self.compression, &self.scratch[..size]),
+            None => (Compression::None, raw),
+        };
+        let (stored_size, raw_size) = (stored.len() as u32, raw.len() as u32);
+        self.bytes.extend(RecordHeader { kind, compression, thread, position, stored_size, raw_size }.encode(stored));
+        self.bytes.extend_from_slice(stored);
+    }
+
+    pub fn add_serialized(&mut self, kind: RecordKind, value: &impl serde::Serialize) {
+        self.add(kind, 0, 0, &postcard::to_stdvec(value).unwrap_or_default());
+    }
+
+    fn compress(&mut self, raw: &[u8]) -> Option<usize> {
+        self.scratch.resize(self.scratch.len().max(lz4_flex::block::get_maximum_output_size(raw.len())), 0);
+        match self.compression {
+            Compression::None => None,
+            Compression::Lz4 => lz4_flex::block::compress_into(raw, &mut self.scratch).ok(),
+            Compression::Zstd => {
+                if self.zstd.is_none() {
+                    self.zstd = zstd::bulk::Compressor::new(Self::ZSTD_LEVEL).ok();
+                }
+                self.zstd.as_mut()?.compress_to_buffer(raw, &mut self.scratch[..]).ok()
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+    }
+}

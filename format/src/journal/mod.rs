@@ -1,0 +1,279 @@
+//! The crash-proof way into a trace. Threads append to slots of a shared mapping of the file through a [`Stream`];
+//! a background thread turns slots into blocks, and frees a slot only once its block is written.
+
+pub mod clock;
+mod slots;
+mod stream;
+
+pub use stream::Stream;
+
+use crate::api::{NAMES, Name, STRUCTS};
+use crate::file::header::{Closing, Word};
+use crate::file::output::OutputFile;
+use crate::file::record::{Batch, RecordKind};
+use crate::file::{Start, slot};
+use crate::schema::{Definition, Describer};
+use crate::settings::{Compression, FrameEnd};
+use clock::{Clock, Source};
+use slots::{Slot, Slots};
+use std::io;
+use std::path::Path;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+/// A watermark is written this often, or after this many bytes, whichever comes first.
+const WATERMARK_INTERVAL: Duration = Duration::from_millis(100);
+const WATERMARK_BYTES: usize = 4 << 20;
+/// The background thread is woken once this many slots are full, and writes that many at a time.
+const SLOTS_PER_WRITE: usize = 4;
+/// A trace up to this size is rewritten without its journal at a clean end. A larger one gets holes there.
+const COMPACT_UP_TO: u64 = 8 << 20;
+
+const LIVE: u8 = 0;
+/// The process is exiting, so each packet goes straight to a block.
+const CLOSED: u8 = 1;
+const STOPPED: u8 = 2;
+
+/// What the thread that turns slots into blocks needs.
+struct Drain {
+    batch: Batch,
+    /// The bytes in blocks since the last watermark, and before it since the one before.
+    fresh: usize,
+    earlier: usize,
+}
+
+/// Locks are taken in the order of the fields.
+pub struct Journal {
+    drain: Mutex<Drain>,
+    slots: Mutex<Slots>,
+    describer: Mutex<(Describer, Batch)>,
+    file: Mutex<OutputFile>,
+    slot_sealed: Condvar,
+    slot_freed: Condvar,
+    state: AtomicU8,
+    clock: Clock,
+    threads: AtomicU32,
+    descriptor: AtomicI32,
+    /// Which commands and chained structs the file's schema has.
+    has_command: [AtomicBool; NAMES.len()],
+    has_struct: [AtomicBool; STRUCTS.len()],
+    on_stop: Box<dyn Fn(&io::Error) + Send + Sync>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Journal {
+    /// Starts a new trace, which lives as long as the process. `on_stop` hears once if it cannot go on.
+    pub fn create(
+        path: &Path,
+        compression: Compression,
+        frame_end: FrameEnd,
+        on_stop: impl Fn(&io::Error) + Send + Sync + 'static,
+    ) -> io::Result<&'static Self> {
+        let since_1970 = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let clock = Clock::new(Source::best());
+        let start = Start {
+            tool_version: env!("CARGO_PKG_VERSION").into(),
+            program: std::env::current_exe().unwrap_or_default().to_string_lossy().into(),
+            pid: std::process::id(),
+            unix_ns: since_1970.as_nanos() as u64,
+            monotonic_ns: clock.origin_ns,
+            ns_per_tick: clock.ns_per_tick,
+            compression,
+            frame_end,
+        };
+        let file = OutputFile::create(path, &start)?;
+        let journal: &'static Self = Box::leak(Box::new(Self {
+            drain: Mutex::new(Drain { batch: Batch::new(compression), fresh: 0, earlier: 0 }),
+            slots: Mutex::default(),
+            describer: Mutex::new((Describer::default(), Batch::new(compression))),
+            descriptor: AtomicI32::new(file.descriptor()),
+            file: Mutex::new(file),
+            slot_sealed: Condvar::new(),
+            slot_freed: Condvar::new(),
+            state: AtomicU8::new(LIVE),
+            clock,
+            threads: AtomicU32::new(0),
+            has_command: [const { AtomicBool::new(false) }; _],
+            has_struct: [const { AtomicBool::new(false) }; _],
+            on_stop: Box::new(on_stop),
+        }));
+        if let Err(error) = spawn_without_signals("vktape-writer", || journal.run_writer()) {
+            journal.stop(&error);
+        }
+        Ok(journal)
+    }
+
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.state.load(Relaxed) != STOPPED
+    }
+
+    /// Puts everything written so far on the disk.
+    pub fn sync(&self) {
+        self.drain(true);
+        self.attempt(|file| file.sync());
+    }
+
+    /// Ends the trace in good order. Calls that come even later are still recorded, more slowly.
+    pub fn close(&self) {
+        if self.state.compare_exchange(LIVE, CLOSED, SeqCst, SeqCst).is_err() {
+            return;
+        }
+        self.drain(true);
+        let mut slots = lock(&self.slots);
+        self.attempt(|file| {
+            file.set(Word::Closing(Closing::Closed))?;
+            if file.size_of_records() > COMPACT_UP_TO || file.compact().is_err() {
+                slots.free.drain(..).filter_map(|slot| slot.file_offset).for_each(|offset| file.punch_slot(offset));
+            }
+            self.descriptor.store(file.descriptor(), Relaxed);
+            Ok(())
+        });
+    }
+
+    /// Gives up on the trace, says so once, and marks the file.
+    pub fn stop(&self, error: &io::Error) {
+        if self.state.swap(STOPPED, SeqCst) != STOPPED {
+            let errno = error.raw_os_error().unwrap_or(libc::EIO);
+            let _ = lock(&self.file).set(Word::Closing(Closing::Stopped(errno)));
+            (self.on_stop)(error);
+        }
+    }
+
+    /// Lets go of the parent's trace in a forked child, which has neither the mappings nor the background thread.
+    /// It takes no lock, and the child must not use a [`Stream`] of this journal again.
+    pub fn abandon(&self) {
+        self.state.store(STOPPED, SeqCst);
+        // SAFETY: a stopped journal never uses its descriptor, and a journal is never dropped.
+        unsafe { libc::close(self.descriptor.swap(-1, Relaxed)) };
+    }
+
+    /// Runs a step on the file, unless the trace has stopped. A failure stops it.
+    fn attempt<T>(&self, step: impl FnOnce(&mut OutputFile) -> io::Result<T>) -> Option<T> {
+        let outcome = self.is_recording().then(|| step(&mut lock(&self.file)))?;
+        outcome.inspect_err(|error| self.stop(error)).ok()
+    }
+
+    #[inline]
+    fn define_command(&self, name: Name) {
+        let defined = &self.has_command[usize::from(name.0)];
+        if !defined.load(Acquire) {
+            self.define(defined, |describer| describer.command(name));
+        }
+    }
+
+    #[inline]
+    fn define_struct(&self, id: u16) {
+        let defined = &self.has_struct[usize::from(id)];
+        if !defined.load(Acquire) {
+            self.define(defined, |describer| describer.chained(id));
+        }
+    }
+
+    /// Schema goes straight to the file, so that it is there before any packet that needs it.
+    #[cold]
+    fn define(&self, defined: &AtomicBool, describe: impl FnOnce(&mut Describer) -> Vec<Definition>) {
+        let (describer, batch) = &mut *lock(&self.describer);
+        let definitions = describe(describer);
+        if !definitions.is_empty() {
+            batch.clear();
+            batch.add_serialized(RecordKind::Schema, &definitions);
+            self.attempt(|file| file.append(batch.bytes()));
+        }
+        defined.store(true, Release);
+    }
+
+    fn seal(&self, slot: Slot) {
+        let mut slots = lock(&self.slots);
+        slots.seal(slot);
+        if slots.sealed == SLOTS_PER_WRITE {
+            self.slot_sealed.notify_one();
+        }
+    }
+
+    /// A free slot, after a wait if the disk is behind. `None` once the trace has stopped.
+    fn take_slot(&self, thread: u32, position: u64) -> Option<Slot> {
+        let mut slots = lock(&self.slots);
+        while self.is_recording() {
+            if let Some(slot) = slots.take(thread, position) {
+                return Some(slot);
+            }
+            if !slots.may_grow() {
+                slots = self.slot_freed.wait_timeout(slots, WATERMARK_INTERVAL).unwrap_or_else(PoisonError::into_inner).0;
+            } else if self.state.load(Relaxed) == CLOSED {
+                slots.free = self.attempt(|_| anonymous_slots(slot::PER_RECORD))?;
+            } else {
+                let (offset, mapping) = self.attempt(OutputFile::add_journal)?;
+                slots.free = Slot::split(mapping, Some(offset));
+            }
+        }
+        None
+    }
+
+    fn run_writer(&self) {
+        let mut deadline = Instant::now() + WATERMARK_INTERVAL;
+        let mut is_due = false;
+        while self.is_recording() {
+            let timeout = deadline.saturating_duration_since(Instant::now());
+            drop(self.slot_sealed.wait_timeout_while(lock(&self.slots), timeout, |slots| slots.sealed < SLOTS_PER_WRITE));
+            let all = is_due || Instant::now() >= deadline;
+            is_due = self.drain(all) >= WATERMARK_BYTES;
+            if all {
+                deadline = Instant::now() + WATERMARK_INTERVAL;
+            }
+        }
+    }
+
+    /// Writes the full slots as blocks or, with `all`, every slot and then a watermark.
+    /// Gives the bytes that have gone into blocks since the last watermark.
+    fn drain(&self, all: bool) -> usize {
+        let drain = &mut *lock(&self.drain);
+        // Whatever was published before this moment is in the list that is taken after it.
+        let watermark = self.clock.now_before_loads();
+        let mut parts = lock(&self.slots).undrained(all).into_iter();
+        while parts.len() > 0 {
+            let group: Vec<_> = parts.by_ref().take(SLOTS_PER_WRITE).collect();
+            drain.batch.clear();
+            for part in group.iter().filter(|part| !part.bytes().is_empty()) {
+                drain.batch.add(RecordKind::Block, part.thread(), part.position(), part.bytes());
+                drain.fresh += part.bytes().len();
+            }
+            if self.attempt(|file| file.append(drain.batch.bytes())).is_none() {
+                return 0;
+            }
+            let mut slots = lock(&self.slots);
+            group.into_iter().for_each(|part| slots.drained(part));
+            self.slot_freed.notify_all();
+        }
+        // The blocks before the previous watermark can hold packets newer than it, so an idle trace gets one more.
+        if all && drain.fresh + drain.earlier > 0 {
+            drain.batch.clear();
+            drain.batch.add(RecordKind::Watermark, 0, watermark, &[]);
+            self.attempt(|file| file.append(drain.batch.bytes()));
+            drain.earlier = std::mem::take(&mut drain.fresh);
+        }
+        drain.fresh
+    }
+}
+
+fn anonymous_slots(count: usize) -> io::Result<Vec<Slot>> {
+    Ok(Slot::split(memmap2::MmapMut::map_anon(count * slot::SIZE)?.into(), None))
+}
+
+/// A thread of the tool's own must not be chosen to run the program's signal handlers.
+fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    // SAFETY: the sets are plain data, and the calling thread's mask is put back.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}

@@ -1,0 +1,126 @@
+//! The journal's slots in memory: which are free, which a thread is filling, and which wait to become blocks.
+
+use crate::file::slot::{self, SlotHeader};
+use memmap2::MmapRaw;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// A slot's memory, which is never unmapped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Slot {
+    start: NonNull<u8>,
+    /// Its place in the file, unless it is anonymous memory.
+    pub file_offset: Option<u64>,
+}
+
+// SAFETY: the header is atomic, and other threads read only the data that the header has published.
+unsafe impl Send for Slot {}
+
+impl Slot {
+    /// Takes over a zeroed mapping for good.
+    pub fn split(mapping: MmapRaw, file_offset: Option<u64>) -> Vec<Self> {
+        let mapping = std::mem::ManuallyDrop::new(mapping);
+        let slot_at = |offset: usize| {
+            let start = NonNull::new(mapping.as_mut_ptr().wrapping_add(offset))?;
+            Some(Self { start, file_offset: file_offset.map(|first| first + offset as u64) })
+        };
+        (0..mapping.len()).step_by(slot::SIZE).rev().filter_map(slot_at).collect()
+    }
+
+    #[inline]
+    pub fn header(self) -> &'static SlotHeader {
+        // SAFETY: a slot starts with its header, on a cache line.
+        unsafe { self.start.cast().as_ref() }
+    }
+
+    #[inline]
+    pub fn data(self) -> *mut u8 {
+        self.start.as_ptr().wrapping_add(slot::HEADER_SIZE)
+    }
+}
+
+/// A slot that has been given to a thread.
+struct Taken {
+    slot: Slot,
+    /// How much of it is in blocks.
+    drained: usize,
+    /// Whether its thread has moved on.
+    sealed: bool,
+}
+
+/// Part of a slot that is not in a block yet.
+pub struct Undrained {
+    slot: Slot,
+    range: std::ops::Range<usize>,
+    sealed: bool,
+}
+
+impl Undrained {
+    pub fn thread(&self) -> u32 {
+        self.slot.header().thread.load(Relaxed)
+    }
+
+    pub fn position(&self) -> u64 {
+        self.slot.header().position.load(Relaxed) + self.range.start as u64
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the range is committed, so nothing writes it until the slot is freed, which consumes `self`.
+        unsafe { std::slice::from_raw_parts(self.slot.data().add(self.range.start), self.range.len()) }
+    }
+}
+
+#[derive(Default)]
+pub struct Slots {
+    pub free: Vec<Slot>,
+    /// In the order in which they were taken, which is each thread's stream order.
+    taken: Vec<Taken>,
+    pub sealed: usize,
+}
+
+impl Slots {
+    /// How many full slots may wait for the disk before the program has to.
+    const BACKLOG: usize = 64;
+
+    pub fn may_grow(&self) -> bool {
+        self.sealed < Self::BACKLOG
+    }
+
+    pub fn take(&mut self, thread: u32, position: u64) -> Option<Slot> {
+        let slot = self.free.pop()?;
+        let header = slot.header();
+        header.position.store(position, Relaxed);
+        header.committed.store(0, Relaxed);
+        header.partial.store(0, Relaxed);
+        header.thread.store(thread, Release);
+        self.taken.push(Taken { slot, drained: 0, sealed: false });
+        Some(slot)
+    }
+
+    pub fn seal(&mut self, slot: Slot) {
+        if let Some(taken) = self.taken.iter_mut().rfind(|taken| taken.slot == slot) {
+            taken.sealed = true;
+            self.sealed += 1;
+        }
+    }
+
+    /// What the sealed slots hold and, with `all`, what the others do.
+    pub fn undrained(&self, all: bool) -> Vec<Undrained> {
+        let parts = self.taken.iter().filter(|taken| all || taken.sealed).map(|&Taken { slot, drained, sealed }| {
+            Undrained { slot, range: drained..slot.header().committed.load(Acquire) as usize, sealed }
+        });
+        parts.filter(|part| part.sealed || !part.range.is_empty()).collect()
+    }
+
+    /// Call once the part's block is in the file.
+    pub fn drained(&mut self, part: Undrained) {
+        let Some(index) = self.taken.iter().position(|taken| taken.slot == part.slot) else { return };
+        self.taken[index].drained = part.range.end;
+        if part.sealed {
+            self.taken.remove(index);
+            self.sealed -= 1;
+            part.slot.header().thread.store(0, Release);
+            self.free.push(part.slot);
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! One thread's way into the journal. Within a slot it takes no lock, allocates nothing and makes no system call.
+
+use super::slots::Slot;
+use super::{CLOSED, Journal};
+use crate::api::{Facts, Name};
+use crate::codec::CallPlan;
+use crate::codec::encode::{self, Sink};
+use crate::file::packet::{Fragment, Tag};
+use crate::file::slot::{CAPACITY, SlotHeader};
+use crate::limits;
+use crate::note::Note;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::compiler_fence;
+
+/// A clock packet, a header and a little payload: with less room than this a packet starts in a new slot.
+const ROOM_TO_START: usize = 64;
+
+/// Memory that takes the place of a slot once the trace has stopped.
+#[repr(C)]
+struct Discard {
+    header: SlotHeader,
+    data: [u8; CAPACITY],
+}
+
+pub struct Stream {
+    journal: &'static Journal,
+    header: *const SlotHeader,
+    data: *mut u8,
+    /// How much of `data` is written, and where the fragment in progress starts.
+    used: usize,
+    fragment_at: usize,
+    fragment: Fragment,
+    time: u64,
+    /// The payload in the earlier fragments of the packet in progress.
+    spilled: usize,
+    slot: Option<Slot>,
+    discard: Option<Box<Discard>>,
+    thread: u32,
+    /// The place in the thread's stream of the slot's first byte.
+    position: u64,
+    /// The unknown sTypes that this thread has met, and how many of them it has written a note about.
+    unknown: Vec<i32>,
+    noted: usize,
+}
+
+impl Stream {
+    /// Starts the calling thread's stream.
+    pub fn new(journal: &'static Journal) -> Self {
+        let mut stream = Self {
+            journal,
+            header: std::ptr::null(),
+            data: std::ptr::null_mut(),
+            used: 0,
+            fragment_at: 0,
+            fragment: Fragment { length: 0, tag: Tag::NOTE, more: true, step: 0 },
+            time: 0,
+            spilled: 0,
+            slot: None,
+            discard: None,
+            thread: journal.threads.fetch_add(1, Relaxed) + 1,
+            position: 0,
+            unknown: Vec::new(),
+            noted: 0,
+        };
+        stream.next_slot();
+        let mut name = [0u8; 16];
+        // SAFETY: PR_GET_NAME writes at most 16 bytes.
+        let tid = unsafe {
+            libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+            libc::syscall(libc::SYS_gettid) as u32
+        };
+        stream.note(&Note::Thread { tid, name: String::from_utf8_lossy(&name).trim_end_matches('\0').into() });
+        stream
+    }
+
+    #[inline]
+    pub fn journal(&self) -> &'static Journal {
+        self.journal
+    }
+
+    /// Writes a call's Input. `facts` is asked only if the call cannot be read without them.
+    ///
+    /// # Safety
+    /// `args` points at the arguments of `name`. A bad pointer among them kills the program and leaves a torn Input.
+    #[inline]
+    pub unsafe fn input<'f>(&mut self, name: Name, plan: &CallPlan, args: *const u8, facts: impl Fn() -> &'f Facts) {
+        self.journal.define_command(name);
+        self.begin(Tag::input(name.0));
+        // SAFETY: the caller's promise.
+        unsafe { encode::input(plan, args, &mut CallSink { stream: self, facts }) };
+        self.finish();
+    }
+
+    /// Writes the Output of the latest Input.
+    ///
+    /// # Safety
+    /// `args` points at the arguments of that call, which has just returned `result`.
+    #[inline]
+    pub unsafe fn output<'f>(&mut self, plan: &CallPlan, args: *const u8, result: u64, ends_frame: bool, facts: impl Fn() -> &'f Facts) {
+        self.begin(if ends_frame { Tag::FRAME_OUTPUT } else { Tag::OUTPUT });
+        if !plan.is_silent() {
+            // SAFETY: the caller's promise.
+            unsafe { encode::output(plan, args, result, &mut CallSink { stream: self, facts }) };
+        }
+        self.finish();
+        if self.noted < self.unknown.len() {
+            self.note_unknown_structs();
+        }
+    }
+
+    pub fn note(&mut self, note: &Note) {
+        self.packet(Tag::NOTE, &note.to_bytes());
+    }
+
+    /// Writes a Memory packet. Its stamp is taken now, so the bytes must have been copied already.
+    pub fn memory(&mut self, payload: &[u8]) {
+        self.packet(Tag::MEMORY, payload);
+    }
+
+    fn packet(&mut self, tag: Tag, payload: &[u8]) {
+        self.begin(tag);
+        // SAFETY: a slice is readable.
+        unsafe { self.put(payload.as_ptr(), payload.len()) };
+        self.finish();
+    }
+
+    #[cold]
+    fn note_unknown_structs(&mut self) {
+        for index in std::mem::replace(&mut self.noted, self.unknown.len())..self.unknown.len() {
+            self.note(&Note::UnknownStruct { s_type: self.unknown[index] });
+        }
+    }
+
+    #[inline]
+    fn header(&self) -> &SlotHeader {
+        // SAFETY: it points into a slot, or into `discard`.
+        unsafe { &*self.header }
+    }
+
+    #[inline]
+    fn begin(&mut self, tag: Tag) {
+        if CAPACITY - self.used < ROOM_TO_START {
+            self.next_slot();
+        }
+        let now = self.journal.clock.now().max(self.time);
+        let step = u16::try_from(now - self.time).unwrap_or_else(|_| self.set_clock(now));
+        self.time = now;
+        self.open_fragment(tag, step);
+    }
+
+    #[cold]
+    fn set_clock(&mut self, now: u64) -> u16 {
+        let packet = Fragment::clock(now);
+        // SAFETY: `begin` made room.
+        unsafe { self.put(packet.as_ptr(), packet.len()) };
+        self.header().committed.store(self.used as u32, Release);
+        0
+    }
+
+    /// The header says that more follows until the packet is finished, so that a torn packet reads as one.
+    #[inline]
+    fn open_fragment(&mut self, tag: Tag, step: u16) {
+        self.fragment = Fragment { length: 0, tag, more: true, step };
+        self.fragment_at = self.used;
+        self.used += Fragment::SIZE;
+        self.write_fragment_header();
+    }
+
+    #[inline]
+    fn write_fragment_header(&mut self) {
+        // SAFETY: the fragment starts inside the slot, with room for its header.
+        unsafe { self.data.add(self.fragment_at).cast::<[u8; Fragment::SIZE]>().write(self.fragment.encode()) };
+    }
+
+    #[inline]
+    fn commit_fragment(&mut self, more: bool) {
+        self.fragment.length = (self.used - self.fragment_at - Fragment::SIZE) as u16;
+        self.fragment.more = more;
+        self.write_fragment_header();
+        self.header().committed.store(self.used as u32, Release);
+    }
+
+    #[inline]
+    fn finish(&mut self) {
+        self.commit_fragment(false);
+        self.spilled = 0;
+        if self.journal.state.load(Relaxed) == CLOSED {
+            self.journal.drain(true);
+        }
+    }
+
+    /// Makes the unfinished packet visible as far as it is written.
+    #[inline]
+    fn publish(&mut self, following: *const u8) {
+        self.header().following.store(following as u64, Relaxed);
+        self.header().partial.store(self.used as u32, Release);
+        compiler_fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
+    #[inline]
+    unsafe fn put(&mut self, bytes: *const u8, length: usize) {
+        // SAFETY: the caller vouches for `bytes`, and the slot has room.
+        unsafe {
+            if length > CAPACITY - self.used {
+                return self.put_across_slots(bytes, length);
+            }
+            self.data.add(self.used).copy_from_nonoverlapping(bytes, length);
+        }
+        self.used += length;
+    }
+
+    #[cold]
+    unsafe fn put_across_slots(&mut self, mut bytes: *const u8, mut length: usize) {
+        while length > CAPACITY - self.used {
+            let part = CAPACITY - self.used;
+            // SAFETY: the caller vouches for `bytes`, and `part` fills the slot.
+            unsafe { self.put(bytes, part) };
+            (bytes, length) = (bytes.wrapping_add(part), length - part);
+            self.commit_fragment(true);
+            self.spilled += usize::from(self.fragment.length);
+            if self.spilled + length.min(CAPACITY) > limits::PACKET_BYTES {
+                self.journal.stop(&std::io::Error::from_raw_os_error(libc::EMSGSIZE));
+            }
+            self.next_slot();
+            self.open_fragment(self.fragment.tag, 0);
+            self.publish(bytes);
+            if self.slot.is_none() {
+                return;
+            }
+        }
+        // SAFETY: the rest fits.
+        unsafe { self.put(bytes, length) };
+    }
+
+    #[cold]
+    fn next_slot(&mut self) {
+        if let Some(slot) = self.slot {
+            self.journal.seal(slot);
+        }
+        self.position += std::mem::take(&mut self.used) as u64;
+        self.slot = self.journal.take_slot(self.thread, self.position);
+        (self.header, self.data) = match self.slot {
+            Some(slot) => (slot.header(), slot.data()),
+            None => {
+                let discard = self.discard.get_or_insert_with(|| Box::new(Discard { header: SlotHeader::default(), data: [0; _] }));
+                (&discard.header, discard.data.as_mut_ptr())
+            }
+        };
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.packet(Tag::THREAD_END, &[]);
+        if let Some(slot) = self.slot {
+            self.journal.seal(slot);
+        }
+    }
+}
+
+struct CallSink<'a, 'f, F: Fn() -> &'f Facts> {
+    stream: &'a mut Stream,
+    facts: F,
+}
+
+impl<'f, F: Fn() -> &'f Facts> Sink for CallSink<'_, 'f, F> {
+    #[inline]
+    unsafe fn put(&mut self, bytes: *const u8, length: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.stream.put(bytes, length) }
+    }
+
+    #[inline]
+    fn put_byte(&mut self, byte: u8) {
+        // SAFETY: a local is readable.
+        unsafe { self.stream.put(&byte, 1) }
+    }
+
+    #[inline]
+    fn following(&mut self, address: *const u8) {
+        self.stream.publish(address);
+    }
+
+    #[inline]
+    fn chained(&mut self, id: u16) {
+        self.stream.journal.define_struct(id);
+    }
+
+    fn unknown(&mut self, s_type: i32) {
+        if !self.stream.unknown.contains(&s_type) && self.stream.unknown.len() < limits::CHAIN_LENGTH {
+            self.stream.unknown.push(s_type);
+        }
+    }
+
+    fn facts(&self) -> &Facts {
+        (self.facts)()
+    }
+}

@@ -1,0 +1,94 @@
+//! Memory packets: the bytes that the host wrote to one allocation.
+//!
+//! Host-visible memory is all zeros when it is allocated, at capture and at replay, so only changes are stored.
+
+use crate::codec::{CodecError, Cursor, varint};
+
+/// A packet of more than this should be sent, so that most fit in a journal slot and need no reassembly.
+pub const FULL_PACKET: usize = 30 << 10;
+
+/// Builds a Memory packet's payload from runs in rising order.
+#[derive(Default)]
+pub struct WritesBuilder {
+    payload: Vec<u8>,
+    end: u64,
+}
+
+impl WritesBuilder {
+    const PREFIX: usize = 16;
+
+    pub fn restart(&mut self, device: u64, memory: u64) {
+        self.payload.clear();
+        self.payload.extend(device.to_le_bytes().into_iter().chain(memory.to_le_bytes()));
+        self.end = 0;
+    }
+
+    #[inline]
+    pub fn add(&mut self, offset: u64, bytes: &[u8]) {
+        varint(offset - self.end, |byte| self.payload.push(byte));
+        varint(bytes.len() as u64, |byte| self.payload.push(byte));
+        self.payload.extend_from_slice(bytes);
+        self.end = offset + bytes.len() as u64;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.payload.len() <= Self::PREFIX
+    }
+
+    pub fn payload(&self) -> &[u8] {
+        &self.payload
+    }
+}
+
+/// A Memory packet being read. It yields each run's offset in the allocation, and its bytes.
+pub struct Writes<'a> {
+    pub device: u64,
+    pub memory: u64,
+    runs: Cursor<'a>,
+    end: u64,
+}
+
+impl<'a> Writes<'a> {
+    pub fn parse(payload: &'a [u8]) -> Result<Self, CodecError> {
+        let mut runs = Cursor(payload);
+        Ok(Self { device: u64::from_le_bytes(runs.array()?), memory: u64::from_le_bytes(runs.array()?), runs, end: 0 })
+    }
+
+    #[inline]
+    pub fn next_run(&mut self) -> Result<Option<(u64, &'a [u8])>, CodecError> {
+        if self.runs.0.is_empty() {
+            return Ok(None);
+        }
+        let (gap, length) = (self.runs.varint()?, self.runs.varint()?);
+        let end = self.end.checked_add(gap).and_then(|start| start.checked_add(length));
+        self.end = end.ok_or(CodecError::Limit("offsets"))?;
+        Ok(Some((self.end - length, self.runs.take(length as usize)?)))
+    }
+}
+
+/// Zeroes a new allocation. For a software driver's memory it drops whole pages instead of touching them.
+///
+/// # Safety
+/// `start` is writable for `length` bytes, which nothing else is using.
+pub unsafe fn clear(start: *mut u8, length: usize, is_ordinary_memory: bool) {
+    let page = page_size();
+    let lead = start.align_offset(page).min(length);
+    let whole = (length - lead) / page * page;
+    // SAFETY: the caller's promise. MADV_REMOVE zeroes shared memory; where it is invalid the memory is
+    // anonymous and private, which MADV_DONTNEED zeroes.
+    unsafe {
+        let advise = |advice| libc::madvise(start.add(lead).cast(), whole, advice) == 0;
+        let is_private = || std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL);
+        if is_ordinary_memory && whole >= 16 * page && (advise(libc::MADV_REMOVE) || (is_private() && advise(libc::MADV_DONTNEED))) {
+            start.write_bytes(0, lead);
+            start.add(lead + whole).write_bytes(0, length - lead - whole);
+        } else {
+            start.write_bytes(0, length);
+        }
+    }
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: a query with no arguments to get wrong.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}

@@ -1,0 +1,136 @@
+//! One thread's stream on the reader's side: chunks go in, whole packets with their times come out.
+
+use super::source::Chunk;
+use crate::file::packet::{Fragment, Tag};
+use crate::limits;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+/// The packet at the front of a lane.
+#[derive(Clone)]
+pub(super) struct Head {
+    pub tag: Tag,
+    pub time: u64,
+    pub torn: bool,
+    /// Its payload in the current chunk, or `None` if it was put together from fragments.
+    range: Option<Range<usize>>,
+}
+
+#[derive(Default)]
+pub(super) struct Lane {
+    pub thread: u32,
+    pub head: Option<Head>,
+    /// The id and the command of the thread's unfinished call.
+    pub open_call: Option<(u64, u16)>,
+    /// The address that the layer was reading when the last packet was torn.
+    pub following: u64,
+    pub ended: bool,
+    chunk: Vec<u8>,
+    at: usize,
+    waiting: VecDeque<Vec<u8>>,
+    waiting_bytes: usize,
+    /// How much of the stream has come in.
+    received: u64,
+    time: u64,
+    assembly: Vec<u8>,
+    assembling: Option<Tag>,
+}
+
+impl Lane {
+    pub fn new(thread: u32) -> Self {
+        Self { thread, ..Self::default() }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.chunk.len() + self.waiting_bytes + self.assembly.len()
+    }
+
+    pub fn receive(&mut self, mut chunk: Chunk) -> Result<(), &'static str> {
+        match self.received.checked_sub(chunk.position) {
+            Some(0) => {}
+            Some(repeated) if chunk.from_journal => drop(chunk.bytes.drain(..chunk.bytes.len().min(repeated as usize))),
+            _ => return Err("part of a thread's packets is missing"),
+        }
+        self.following = chunk.following;
+        if !chunk.bytes.is_empty() {
+            self.received += chunk.bytes.len() as u64;
+            self.waiting_bytes += chunk.bytes.len();
+            self.waiting.push_back(chunk.bytes);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn payload(&self) -> &[u8] {
+        self.head.as_ref().and_then(|head| head.range.clone()).map_or(&self.assembly, |range| &self.chunk[range])
+    }
+
+    /// The ticks from the head to the Output right after it, if that is at hand.
+    #[inline]
+    pub fn ticks_to_output(&self) -> Option<u16> {
+        let next = Fragment::parse(&self.chunk[self.at..])?;
+        matches!(next.tag, Tag::OUTPUT | Tag::FRAME_OUTPUT).then_some(next.step)
+    }
+
+    /// Moves the next packet to the head. At the `end` of the trace, that can be a torn one.
+    #[inline]
+    pub fn advance(&mut self, end: bool) -> Result<(), &'static str> {
+        if let Some(fragment) = Fragment::parse(&self.chunk[self.at..]) {
+            let range = self.at + Fragment::SIZE..self.at + Fragment::SIZE + usize::from(fragment.length);
+            if !fragment.more && fragment.tag.kind().is_some() && self.assembly.is_empty() && self.assembling.is_none() && range.end <= self.chunk.len() {
+                self.at = range.end;
+                self.time = self.time.saturating_add(fragment.step.into());
+                self.head = Some(Head { tag: fragment.tag, time: self.time, torn: false, range: Some(range) });
+                return Ok(());
+            }
+        }
+        self.advance_slowly(end)
+    }
+
+    fn advance_slowly(&mut self, end: bool) -> Result<(), &'static str> {
+        const MALFORMED: &str = "a packet's header is malformed";
+        self.head = None;
+        if self.assembling.is_none() {
+            self.assembly = Vec::new();
+        }
+        loop {
+            if self.at == self.chunk.len() {
+                (self.chunk, self.at) = (self.waiting.pop_front().unwrap_or_default(), 0);
+                self.waiting_bytes -= self.chunk.len();
+            }
+            if self.chunk.is_empty() {
+                let torn = self.assembling.take_if(|_| end);
+                self.head = torn.map(|tag| Head { tag, time: self.time, torn: true, range: None });
+                return Ok(());
+            }
+            let Fragment { length, tag, more, step } = Fragment::parse(&self.chunk[self.at..]).ok_or(MALFORMED)?;
+            let range = self.at + Fragment::SIZE..self.at + Fragment::SIZE + usize::from(length);
+            let payload = self.chunk.get(range.clone()).ok_or(MALFORMED)?;
+            self.at = range.end;
+            self.time = self.time.saturating_add(step.into());
+            match (tag, self.assembling) {
+                (_, Some(started)) if started != tag => return Err(MALFORMED),
+                (Tag::CLOCK, _) => self.time = self.time.max(u64::from_le_bytes(payload.try_into().map_err(|_| MALFORMED)?)),
+                (Tag::THREAD_END, _) => self.ended = true,
+                _ if tag.kind().is_none() => return Err(MALFORMED),
+                (_, None) if !more => {
+                    self.head = Some(Head { tag, time: self.time, torn: false, range: Some(range) });
+                    return Ok(());
+                }
+                _ if self.assembly.len() + payload.len() > limits::PACKET_BYTES => return Err("a packet is over the size limit"),
+                _ => {
+                    // Doubling could pass the limit by far.
+                    if self.assembly.capacity() - self.assembly.len() < payload.len() {
+                        self.assembly.reserve_exact(payload.len().max(self.assembly.len() / 4));
+                    }
+                    self.assembly.extend_from_slice(payload);
+                    self.assembling = more.then_some(tag);
+                    if !more {
+                        self.head = Some(Head { tag, time: self.time, torn: false, range: None });
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! Streams a trace's packets in order, by merging its threads up to each watermark in turn.
+
+mod ending;
+mod lane;
+mod source;
+
+pub use ending::{Ending, signal_name, stop_reason};
+
+use crate::file::Start;
+use crate::file::header::Header;
+use crate::file::packet::{PacketKind, Tag};
+use crate::schema::{CommandDef, Schema};
+use crate::{Damage, TraceError, limits};
+use foldhash::{HashMap, HashSet};
+use lane::Lane;
+use source::{Bytes, Item, Source};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+/// A file larger than this is decompressed ahead, by this many records, on a thread of its own.
+const READ_AHEAD_FROM: u64 = 1 << 20;
+const READ_AHEAD: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Packet<'a> {
+    pub kind: PacketKind,
+    pub tag: Tag,
+    /// Threads count from 1, in the order of their first calls.
+    pub thread: u32,
+    pub time_ns: u64,
+    /// Calls count from 1, in the order of their Inputs. Other packets have the id of the next call.
+    pub id: u64,
+    /// Frames count from 1.
+    pub frame: u64,
+    /// For an Input or an Output.
+    pub command: Option<&'a CommandDef>,
+    pub payload: &'a [u8],
+    /// For an Input that the program died in the middle of: the address that the layer was reading.
+    pub torn: Option<u64>,
+    /// For an Input, how long the call took, if that was short enough for its Output to be at hand.
+    pub duration_ns: Option<u64>,
+    pub schema: &'a Schema,
+    offset: u64,
+}
+
+impl Packet<'_> {
+    pub fn ends_frame(&self) -> bool {
+        self.tag == Tag::FRAME_OUTPUT
+    }
+
+    /// Reports that this packet's payload makes no sense.
+    pub fn damage(&self, what: impl std::fmt::Display) -> Damage {
+        let what = self.command.map_or_else(|| what.to_string(), |command| format!("in {}, {what}", command.name));
+        Damage { offset: self.offset, after_call: self.id - 1, what }
+    }
+}
+
+enum Items {
+    Here(Box<Source>),
+    Ahead(crossbeam_channel::Receiver<(u64, Item)>),
+}
+
+/// A lane's place in the merge: its head's time, its thread, and its index.
+type Turn = (u64, u32, usize);
+
+pub struct Reader {
+    start: Start,
+    header: Option<Header>,
+    ending: Ending,
+    schema: Schema,
+    items: Items,
+    offset: u64,
+    lanes: Vec<Lane>,
+    lane_of_thread: HashMap<u32, usize>,
+    ended_threads: HashSet<u32>,
+    /// The lane whose head was given out last, and the others that have one.
+    current: Option<usize>,
+    turns: BinaryHeap<Reverse<Turn>>,
+    /// A packet that became whole after a watermark counts as being at that watermark, whatever its stamp.
+    /// That moment is still between the call and the driver, so the order stays true.
+    floor: u64,
+    watermark: u64,
+    /// Whether there is nothing beyond the watermark: `Some(true)` if the whole trace is there.
+    finished: Option<bool>,
+    calls: u64,
+    frames: u64,
+}
+
+impl Reader {
+    /// Opens a trace, which may still be growing. The reader gives what is there now.
+    pub fn open(path: &Path) -> Result<Self, TraceError> {
+        use std::os::unix::fs::OpenOptionsExt;
+        // Opening a named pipe would wait for a writer.
+        let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        // SAFETY: the descriptor is open.
+        let is_locked = unsafe {
+            let refused = libc::flock(file.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) != 0;
+            let is_locked = refused && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock;
+            libc::flock(file.as_raw_fd(), libc::LOCK_UN);
+            is_locked
+        };
+        let is_large = file.metadata()?.len() > READ_AHEAD_FROM;
+        Self::new(Bytes::File(file), is_locked, is_large)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, TraceError> {
+        Self::new(Bytes::Memory(bytes), false, false)
+    }
+
+    fn new(bytes: Bytes, is_locked: bool, read_ahead: bool) -> Result<Self, TraceError> {
+        let (mut source, start) = Source::open(bytes)?;
+        let (header, offset) = (source.header, source.offset);
+        let items = if read_ahead {
+            let (sender, receiver) = crossbeam_channel::bounded(READ_AHEAD);
+            std::thread::Builder::new().name("vktape-reader".into()).spawn(move || {
+                loop {
+                    let next = source.next();
+                    let is_last = matches!(next.1, Item::End { .. } | Item::Damage(_));
+                    if sender.send(next).is_err() || is_last {
+                        break;
+                    }
+                }
+            })?;
+            Items::Ahead(receiver)
+        } else {
+            Items::Here(Box::new(source))
+        };
+        Ok(Self {
+            start,
+            header,
+            ending: Ending::of(header, is_locked),
+            schema: Schema::default(),
+            items,
+            offset,
+            lanes: Vec::new(),
+            lane_of_thread: HashMap::default(),
+            ended_threads: HashSet::default(),
+            current: None,
+            turns: BinaryHeap::new(),
+            floor: 0,
+            watermark: 0,
+            finished: None,
+            calls: 0,
+            frames: 0,
+        })
+    }
+
+    pub fn start(&self) -> &Start {
+        &self.start
+    }
+
+    /// `None` if the header is damaged.
+    pub fn header(&self) -> Option<Header> {
+        self.header
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending
+    }
+
+    /// The definitions that have been read so far, which cover every packet given.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// How many of the file's bytes have been read, and how many there are.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.offset, self.header.map_or(0, |header| header.length).max(self.offset))
+    }
+
+    /// The calls and the finished frames that have been given so far.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    pub fn frames(&self) -> u64 {
+        self.frames
+    }
+
+    /// The next packet in trace order. After damage, which cuts the trace at the last good watermark, there is none.
+    #[inline]
+    pub fn next_packet(&mut self) -> Result<Option<Packet<'_>>, Damage> {
+        let (index, tag, kind, call) = match self.next_head() {
+            Ok(Some(found)) => found,
+            Ok(None) => return Ok(None),
+            Err(what) => return Err(self.give_up(what)),
+        };
+        let lane = &self.lanes[index];
+        let to_ns = |ticks: u64| (ticks as i64 as f64 * self.start.ns_per_tick) as u64;
+        let (time, torn) = lane.head.as_ref().map_or((0, false), |head| (head.time.max(self.floor), head.torn));
+        let frame = self.frames + 1;
+        self.frames += u64::from(tag == Tag::FRAME_OUTPUT);
+        Ok(Some(Packet {
+            kind,
+            tag,
+            thread: lane.thread,
+            time_ns: to_ns(time),
+            id: call.map_or(self.calls + 1, |call| call.0),
+            frame,
+            command: call.and_then(|call| self.schema.command(call.1)),
+            payload: lane.payload(),
+            torn: torn.then_some(lane.following),
+            duration_ns: lane.ticks_to_output().filter(|_| kind == PacketKind::Input).map(|ticks| to_ns(ticks.into())),
+            schema: &self.schema,
+            offset: self.offset,
+        }))
+    }
+
+    /// Shows the remaining packets to `each`, and tells `progress` now and then how many bytes are done, of how many.
+    pub fn for_each<E: From<Damage>>(
+        &mut self,
+        progress: &mut dyn FnMut(u64, u64),
+        mut each: impl FnMut(&Packet) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut told = 0;
+        while let Some(packet) = self.next_packet()? {
+            each(&packet)?;
+            if self.offset != told {
+                told = self.offset;
+                progress(told, self.progress().1);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn give_up(&mut self, what: String) -> Damage {
+        (self.current, self.finished) = (None, Some(false));
+        self.turns.clear();
+        Damage { offset: self.offset, after_call: self.calls, what }
+    }
+
+    /// The lane whose head is next, with that packet's tag, kind, and call.
+    #[inline]
+    #[allow(clippy::type_complexity)]
+    fn next_head(&mut self) -> Result<Option<(usize, Tag, PacketKind, Option<(u64, u16)>)>, String> {
+        loop {
+            let Some(index) = self.next_lane()? else { return Ok(None) };
+            let lane = &mut self.lanes[index];
+            let Some((tag, torn)) = lane.head.as_ref().map(|head| (head.tag, head.torn)) else { continue };
+            let Some(kind) = tag.kind() else { continue };
+            let call = match kind {
+                PacketKind::Input => {
+                    self.schema.command(tag.0).ok_or("a call's command is not in the schema")?;
+                    self.calls += 1;
+                    Some(*lane.open_call.insert((self.calls, tag.0)))
+                }
+                _ if torn => continue,
+                PacketKind::Output => Some(lane.open_call.take().ok_or("an Output has no Input")?),
+                PacketKind::Memory | PacketKind::Note => None,
+            };
+            return Ok(Some((index, tag, kind, call)));
+        }
+    }
+
+    #[inline]
+    fn turn_of(&self, index: usize) -> Option<Turn> {
+        let lane = &self.lanes[index];
+        let time = lane.head.as_ref()?.time.max(self.floor);
+        (time <= self.watermark).then_some((time, lane.thread, index))
+    }
+
+    #[inline]
+    fn next_lane(&mut self) -> Result<Option<usize>, String> {
+        if let Some(index) = self.current {
+            self.lanes[index].advance(self.finished == Some(true))?;
+            if let Some(turn) = self.turn_of(index) {
+                if let Some(mut first) = self.turns.peek_mut().filter(|first| first.0 < turn) {
+                    self.current = Some(std::mem::replace(&mut first.0, turn).2);
+                }
+                return Ok(self.current);
+            }
+        }
+        while self.turns.is_empty() && self.finished.is_none() {
+            self.read_to_next_watermark()?;
+        }
+        self.current = self.turns.pop().map(|first| first.0.2);
+        Ok(self.current)
+    }
+
+    #[cold]
+    fn read_to_next_watermark(&mut self) -> Result<(), String> {
+        self.drop_ended_lanes();
+        let mut held: usize = self.lanes.iter().map(Lane::held_bytes).sum();
+        let watermark = loop {
+            let item;
+            (self.offset, item) = match &mut self.items {
+                Items::Here(source) => source.next(),
+                Items::Ahead(receiver) => receiver.recv().map_err(|_| "the reading thread failed")?,
+            };
+            match item {
+                Item::Damage(what) => return Err(what),
+                Item::Watermark(time) => break time.max(self.watermark),
+                Item::End { growing } => {
+                    self.finished = Some(!growing);
+                    if growing {
+                        return Ok(());
+                    }
+                    break u64::MAX;
+                }
+                Item::Schema(definitions) => {
+                    definitions.into_iter().try_for_each(|entry| self.schema.define(entry)).ok_or("the schema is malformed")?;
+                }
+                Item::Chunk(chunk) if self.ended_threads.contains(&chunk.thread) && chunk.from_journal => {}
+                Item::Chunk(chunk) => {
+                    held += chunk.bytes.len() + size_of::<Lane>();
+                    if held > limits::PENDING_BYTES || self.lanes.len() > limits::PENDING_THREADS {
+                        return Err("too much lies between two watermarks".into());
+                    }
+                    let index = *self.lane_of_thread.entry(chunk.thread).or_insert_with(|| {
+                        self.lanes.push(Lane::new(chunk.thread));
+                        self.lanes.len() - 1
+                    });
+                    self.lanes[index].receive(chunk)?;
+                }
+            }
+        };
+        self.floor = std::mem::replace(&mut self.watermark, watermark);
+        for index in 0..self.lanes.len() {
+            if self.lanes[index].head.is_none() {
+                self.lanes[index].advance(self.finished == Some(true))?;
+            }
+            self.turns.extend(self.turn_of(index).map(Reverse));
+        }
+        Ok(())
+    }
+
+    fn drop_ended_lanes(&mut self) {
+        let is_over = |lane: &Lane| lane.ended && lane.head.is_none();
+        if self.lanes.iter().any(is_over) {
+            self.ended_threads.extend(self.lanes.extract_if(.., |lane| is_over(lane)).map(|lane| lane.thread));
+            self.lane_of_thread = self.lanes.iter().enumerate().map(|(index, lane)| (lane.thread, index)).collect();
+        }
+    }
+}

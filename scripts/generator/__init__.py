@@ -1,0 +1,1 @@
+"""Turns the Vulkan registry into vktape's checked-in API tables."""
