@@ -79,7 +79,10 @@ pub unsafe fn clear(start: *mut u8, length: usize, is_ordinary_memory: bool) {
     unsafe {
         let advise = |advice| libc::madvise(start.add(lead).cast(), whole, advice) == 0;
         let is_private = || std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL);
-        if is_ordinary_memory && whole >= 16 * page && (advise(libc::MADV_REMOVE) || (is_private() && advise(libc::MADV_DONTNEED))) {
+        if is_ordinary_memory
+            && whole >= 16 * page
+            && (advise(libc::MADV_REMOVE) || (is_private() && advise(libc::MADV_DONTNEED)))
+        {
             start.write_bytes(0, lead);
             start.add(lead + whole).write_bytes(0, length - lead - whole);
         } else {

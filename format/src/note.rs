@@ -17,18 +17,32 @@ pub struct Gpu {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note {
     /// A thread's first packet.
-    Thread { tid: u32, name: String },
+    Thread {
+        tid: u32,
+        name: String,
+    },
     /// Comes before the Output that first gives the program this physical device.
     Gpu(Gpu),
     /// The program is about to make a device on this physical device.
-    GpuUsed { handle: u64 },
+    GpuUsed {
+        handle: u64,
+    },
     /// A chained struct that the tables lack. It reached the driver, and its contents are not in the trace.
-    UnknownStruct { s_type: i32 },
+    UnknownStruct {
+        s_type: i32,
+    },
     /// The program fetched a command that the tables lack. Its calls are not in the trace.
-    UnknownCommand { name: String },
-    HiddenExtension { name: String, reason: String },
+    UnknownCommand {
+        name: String,
+    },
+    HiddenExtension {
+        name: String,
+        reason: String,
+    },
     /// The trace may not hold exactly what the program did.
-    Inexact { reason: String },
+    Inexact {
+        reason: String,
+    },
 }
 
 impl Note {

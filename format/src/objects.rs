@@ -110,7 +110,14 @@ impl<T: Copy> Objects<T> {
     }
 
     /// Takes note of a handle in an Output, and gives its object. One that was fetched before keeps its id and data.
-    pub fn produce(&mut self, schema: &Schema, call: &CallScope, kind: ObjectKind, handle: u64, data: T) -> Option<Object<T>> {
+    pub fn produce(
+        &mut self,
+        schema: &Schema,
+        call: &CallScope,
+        kind: ObjectKind,
+        handle: u64,
+        data: T,
+    ) -> Option<Object<T>> {
         let known = self.find(call.device, kind, handle).copied();
         match call.role {
             Role::Create(_) => {}
@@ -120,7 +127,8 @@ impl<T: Copy> Objects<T> {
         self.born += 1;
         let device = if kind == DEVICE { handle } else { call.device };
         let object = Object { id: self.born, kind, handle, parent: call.parent, device, data };
-        let key = Key { device: if schema.handle(kind).is_some_and(|def| def.of_device) { device } else { 0 }, kind, handle };
+        let key =
+            Key { device: if schema.handle(kind).is_some_and(|def| def.of_device) { device } else { 0 }, kind, handle };
         match self.by_value.entry(key) {
             Entry::Occupied(equals) => equals.into_mut().newer.push(object),
             Entry::Vacant(place) => drop(place.insert(Equals { oldest: object, newer: Vec::new() })),
@@ -195,10 +203,13 @@ impl Tracker {
         handles.clear();
         mentions.clear();
         objects.ended.clear();
-        let mut add = |kind, handle, object: Option<Object<()>>| mentions.push(Mention { kind, handle, id: object.map(|o| o.id) });
+        let mut add = |kind, handle, object: Option<Object<()>>| {
+            mentions.push(Mention { kind, handle, id: object.map(|o| o.id) })
+        };
         match (packet.kind, packet.command) {
             (PacketKind::Input, Some(command)) => {
-                visit::input(packet.schema, command, packet.payload, packet.torn.is_some(), handles).map_err(|e| packet.damage(e))?;
+                visit::input(packet.schema, command, packet.payload, packet.torn.is_some(), handles)
+                    .map_err(|e| packet.damage(e))?;
                 let call = open.entry(packet.thread).insert_entry(CallScope::new(command.role)).into_mut();
                 for &(kind, handle) in handles.iter().filter(|pair| pair.1 != 0) {
                     add(kind, handle, objects.mention(call, kind, handle));

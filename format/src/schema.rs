@@ -128,7 +128,9 @@ impl Describer {
         let mut out = Vec::new();
         if self.commands.is_empty() {
             let handles = HANDLES.iter();
-            out.extend(handles.map(|h| Definition::Handle(h.kind, HandleDef { name: h.name.into(), of_device: h.of_device })));
+            out.extend(
+                handles.map(|h| Definition::Handle(h.kind, HandleDef { name: h.name.into(), of_device: h.of_device })),
+            );
         }
         if self.commands.insert(name) {
             let info = name.command();
@@ -136,7 +138,8 @@ impl Describer {
             let parameters = self.fields(info.parameters, &mut out);
             let (returns, role, canonical) = (info.returns, info.role, info.name.into());
             let measure = Measure::default();
-            let command = CommandDef { name: name.text().into(), canonical, returns, role, parameters, measure, native: None };
+            let command =
+                CommandDef { name: name.text().into(), canonical, returns, role, parameters, measure, native: None };
             out.push(Definition::Command(name.0, command));
         }
         out
@@ -170,7 +173,10 @@ impl Describer {
                     Kind::Overlay => StructForm::Overlay,
                     Kind::Tagged(_) => StructForm::Tagged,
                 };
-                out.push(Definition::Struct(id, StructDef { name: info.name.into(), form, fields, measure: Measure::default() }));
+                out.push(Definition::Struct(
+                    id,
+                    StructDef { name: info.name.into(), form, fields, measure: Measure::default() },
+                ));
             }
             _ => {}
         }
@@ -191,7 +197,9 @@ fn form_of(field: &api::Field) -> Form {
         Shape::Arm(_) => Form::Arm,
         Shape::AnyHandle(..) => Form::AnyHandle,
         Shape::Chain => Form::Chain,
-        Shape::Pointer(pointer) => pointer.each.map_or(Form::Pointer(target(pointer.len)), |each| Form::Pointers(target(each))),
+        Shape::Pointer(pointer) => {
+            pointer.each.map_or(Form::Pointer(target(pointer.len)), |each| Form::Pointers(target(each)))
+        }
     }
 }
 
@@ -282,7 +290,8 @@ impl Schema {
                 self.structs.insert(id, def);
             }
             Definition::Command(id, mut def) => {
-                (is_identifier(&def.name) && is_identifier(&def.canonical) && self.command(id).is_none()).then_some(())?;
+                (is_identifier(&def.name) && is_identifier(&def.canonical) && self.command(id).is_none())
+                    .then_some(())?;
                 def.returns.is_none_or(|ty| !matches!(ty, Type::Struct(_)) && self.head(ty).is_some()).then_some(())?;
                 def.measure = self.measure(&def.parameters, &StructForm::Plain)?;
                 def.native = Name::find(&def.name).filter(|name| {
@@ -311,7 +320,8 @@ impl Schema {
                 Form::Array(0) => return None,
                 _ => 0,
             };
-            total.head = if *form == StructForm::Overlay { total.head.max(head * count) } else { total.head + head * count };
+            total.head =
+                if *form == StructForm::Overlay { total.head.max(head * count) } else { total.head + head * count };
             total.values += 1 + (1 + inner.values) * count;
             total.tails += if count == 0 { 1 } else { inner.tails * count };
             total.has_outline |= field.is_outlined() || (count > 0 && inner.has_outline);
@@ -332,9 +342,9 @@ impl Schema {
             && theirs.iter().zip(ours).all(|(their, our)| {
                 (their.form, their.flow) == (form_of(our), our.flow)
                     && match (their.ty, our.ty) {
-                        (Type::Struct(_), Type::Struct(id)) => {
-                            self.inner(their.ty).is_some_and(|def| self.encodes_alike(&def.fields, STRUCTS[usize::from(id)].fields))
-                        }
+                        (Type::Struct(_), Type::Struct(id)) => self
+                            .inner(their.ty)
+                            .is_some_and(|def| self.encodes_alike(&def.fields, STRUCTS[usize::from(id)].fields)),
                         (Type::Scalar(_) | Type::Enum(_), Type::Scalar(_) | Type::Enum(_)) => {
                             self.head(their.ty) == Some(our.ty.size())
                         }

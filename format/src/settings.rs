@@ -56,7 +56,8 @@ pub enum FrameEnd {
 }
 
 impl Choice for FrameEnd {
-    const VALUES: &'static [(&'static str, Self)] = &[("auto", Self::Auto), ("present", Self::Present), ("submit", Self::Submit)];
+    const VALUES: &'static [(&'static str, Self)] =
+        &[("auto", Self::Auto), ("present", Self::Present), ("submit", Self::Submit)];
 }
 
 /// How writes to mapped memory are found.

@@ -44,7 +44,11 @@ impl Summary {
     }
 
     /// The same, showing each packet to `each` on the way.
-    pub fn of_each(reader: &mut Reader, progress: &mut dyn FnMut(u64, u64), mut each: impl FnMut(&Packet) -> Result<(), Damage>) -> Self {
+    pub fn of_each(
+        reader: &mut Reader,
+        progress: &mut dyn FnMut(u64, u64),
+        mut each: impl FnMut(&Packet) -> Result<(), Damage>,
+    ) -> Self {
         let mut summary = Self {
             start: reader.start().clone(),
             ending: reader.ending(),

@@ -84,7 +84,8 @@ pub unsafe fn input_assembly(site: &Site) -> bool {
 
 pub unsafe fn tessellation(site: &Site) -> bool {
     pipeline(site, |pipeline| {
-        pipeline.has(Subset::PRE_RASTERIZATION_SHADERS) && pipeline.has_stage(vk::ShaderStageFlags::TESSELLATION_CONTROL)
+        pipeline.has(Subset::PRE_RASTERIZATION_SHADERS)
+            && pipeline.has_stage(vk::ShaderStageFlags::TESSELLATION_CONTROL)
     })
 }
 

@@ -10,7 +10,8 @@ pub unsafe fn setting_bytes(site: &Site) -> u64 {
     use vk::LayerSettingTypeEXT as Kind;
     // SAFETY: this rule belongs to that struct.
     let setting = unsafe { site.this::<vk::LayerSettingEXT>() };
-    u64::from(setting.value_count) * if matches!(setting.ty, Kind::INT64 | Kind::UINT64 | Kind::FLOAT64) { 8 } else { 4 }
+    u64::from(setting.value_count)
+        * if matches!(setting.ty, Kind::INT64 | Kind::UINT64 | Kind::FLOAT64) { 8 } else { 4 }
 }
 
 fn geometries(site: &Site, infos: Option<Ptr>) -> u64 {
@@ -32,7 +33,8 @@ pub unsafe fn geometries_of_host_build(site: &Site) -> u64 {
 }
 
 fn fault_counts<'a>(site: &Site<'a>) -> vk::DeviceFaultCountsEXT<'a> {
-    let counts = site.args::<args::vkGetDeviceFaultInfoEXT>().map(|call| call.pFaultCounts.cast::<vk::DeviceFaultCountsEXT>());
+    let counts =
+        site.args::<args::vkGetDeviceFaultInfoEXT>().map(|call| call.pFaultCounts.cast::<vk::DeviceFaultCountsEXT>());
     // SAFETY: pFaultCounts is null or valid.
     counts.and_then(|counts| unsafe { counts.as_ref() }).copied().unwrap_or_default()
 }
@@ -85,7 +87,8 @@ fn host_copy_bytes(
     let row = blocks(region.memory_row_length.max(extent.width), 0);
     let slice = row * blocks(region.memory_image_height.max(extent.height), 1);
     let slices = blocks(extent.depth, 2) * layers;
-    let last_row = slice.saturating_mul(slices.checked_sub(1)?).saturating_add(row * blocks(extent.height, 1).checked_sub(1)?);
+    let last_row =
+        slice.saturating_mul(slices.checked_sub(1)?).saturating_add(row * blocks(extent.height, 1).checked_sub(1)?);
     Some(last_row.saturating_add(blocks(extent.width, 0)).saturating_mul(format.block_size.into()))
 }
 

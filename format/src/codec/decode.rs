@@ -144,7 +144,14 @@ impl<'a, R: Resolver> Decoder<'a, R> {
         }
     }
 
-    unsafe fn value(&mut self, plan: &Plan, tails: &[Tail], at: *mut u8, outer: Outer<'a>, outline: bool) -> Result<()> {
+    unsafe fn value(
+        &mut self,
+        plan: &Plan,
+        tails: &[Tail],
+        at: *mut u8,
+        outer: Outer<'a>,
+        outline: bool,
+    ) -> Result<()> {
         let trail = match plan.s_type {
             Some(s_type) => {
                 let step = self.arena.0.try_alloc(Trail { s_type, at, outer });
@@ -167,9 +174,18 @@ impl<'a, R: Resolver> Decoder<'a, R> {
         Ok(())
     }
 
-    unsafe fn fill(&mut self, plan: &Plan, first: *mut u8, count: usize, trail: Outer<'a>, outline: bool) -> Result<()> {
+    unsafe fn fill(
+        &mut self,
+        plan: &Plan,
+        first: *mut u8,
+        count: usize,
+        trail: Outer<'a>,
+        outline: bool,
+    ) -> Result<()> {
         // SAFETY: `first` has room for `count` elements.
-        (0..count).try_for_each(|index| unsafe { self.value(plan, &plan.tails, first.add(index * plan.size), trail, outline) })
+        (0..count).try_for_each(|index| unsafe {
+            self.value(plan, &plan.tails, first.add(index * plan.size), trail, outline)
+        })
     }
 
     #[inline]
@@ -211,10 +227,14 @@ impl<'a, R: Resolver> Decoder<'a, R> {
         unsafe {
             let base = holder.add(tail.base);
             let at = base.add(tail.field.offset.into());
-            let Shape::Pointer(how) = &tail.field.shape else { return self.other_tail(tail, base, at, trail, in_outline) };
+            let Shape::Pointer(how) = &tail.field.shape else {
+                return self.other_tail(tail, base, at, trail, in_outline);
+            };
             // A null is not written, since two rows of the tables can share one member.
             match self.bytes.count()? {
-                Some(count) => at.cast::<*mut u8>().write_unaligned(self.pointer(tail, how, base, count, trail, in_outline)?),
+                Some(count) => {
+                    at.cast::<*mut u8>().write_unaligned(self.pointer(tail, how, base, count, trail, in_outline)?)
+                }
                 None if tail.field.nullable => {}
                 None => self.check(tail, how.len, how.guard, base, trail, 0, None),
             }
@@ -223,7 +243,15 @@ impl<'a, R: Resolver> Decoder<'a, R> {
     }
 
     #[inline]
-    unsafe fn pointer(&mut self, tail: &Tail, how: &Pointer, base: *mut u8, count: usize, trail: Outer<'a>, in_outline: bool) -> Result<*mut u8> {
+    unsafe fn pointer(
+        &mut self,
+        tail: &Tail,
+        how: &Pointer,
+        base: *mut u8,
+        count: usize,
+        trail: Outer<'a>,
+        in_outline: bool,
+    ) -> Result<*mut u8> {
         let outline = in_outline || tail.field.flow == Flow::Out;
         // SAFETY: `base` holds the siblings.
         unsafe {
@@ -279,14 +307,25 @@ impl<'a, R: Resolver> Decoder<'a, R> {
         unsafe { template::collapse(&entries, std::slice::from_raw_parts(writes.cast(), count), self.arena) }
     }
 
-    unsafe fn other_tail(&mut self, tail: &Tail, base: *mut u8, at: *mut u8, trail: Outer<'a>, in_outline: bool) -> Result<()> {
+    unsafe fn other_tail(
+        &mut self,
+        tail: &Tail,
+        base: *mut u8,
+        at: *mut u8,
+        trail: Outer<'a>,
+        in_outline: bool,
+    ) -> Result<()> {
         let name = tail.field.name;
         // SAFETY: `at` is the field, inside `base`.
         unsafe {
             match tail.field.shape {
                 Shape::Chain => self.chain(at, trail, in_outline || tail.field.flow == Flow::Out)?,
                 Shape::Text(capacity) => {
-                    let length = self.bytes.count()?.filter(|&length| length < capacity.into()).ok_or(CodecError::Count(name))?;
+                    let length = self
+                        .bytes
+                        .count()?
+                        .filter(|&length| length < capacity.into())
+                        .ok_or(CodecError::Count(name))?;
                     at.copy_from_nonoverlapping(self.bytes.take(length)?.as_ptr(), length);
                 }
                 Shape::Counted(capacity, stated) => {
@@ -354,7 +393,16 @@ impl<'a, R: Resolver> Decoder<'a, R> {
 
     #[allow(clippy::too_many_arguments)]
     #[inline]
-    fn check(&mut self, tail: &Tail, len: Len, guard: Guard, base: *const u8, trail: Outer<'a>, index: usize, count: Option<usize>) {
+    fn check(
+        &mut self,
+        tail: &Tail,
+        len: Len,
+        guard: Guard,
+        base: *const u8,
+        trail: Outer<'a>,
+        index: usize,
+        count: Option<usize>,
+    ) {
         // SAFETY: `base` holds the siblings.
         let is_empty = matches!(len, Len::Field(place) if count.is_none() && unsafe { Place::read(place, base) } == 0);
         // A later array of an outline can still set that count.
@@ -380,7 +428,9 @@ impl<'a, R: Resolver> Decoder<'a, R> {
             };
             match count {
                 None if valid && wanted != Some(0) => return Err(CodecError::Null(name)),
-                Some(count) if wanted.is_some_and(|wanted| wanted != count as u64) => return Err(CodecError::Count(name)),
+                Some(count) if wanted.is_some_and(|wanted| wanted != count as u64) => {
+                    return Err(CodecError::Count(name));
+                }
                 // Two rows that share a member differ in a sibling, and the member must hold the right one.
                 Some(_) if !valid && matches!(guard, Guard::When(..)) => return Err(CodecError::Selector(name)),
                 _ => {}

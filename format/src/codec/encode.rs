@@ -135,7 +135,15 @@ impl<S: Sink> Encoder<'_, S> {
     }
 
     #[inline]
-    unsafe fn elements(&mut self, plan: &Plan, first: *const u8, count: u64, stride: usize, trail: Outer, outline: bool) {
+    unsafe fn elements(
+        &mut self,
+        plan: &Plan,
+        first: *const u8,
+        count: u64,
+        stride: usize,
+        trail: Outer,
+        outline: bool,
+    ) {
         self.number(count.saturating_add(1));
         if count == 0 || (outline && !plan.tails.iter().any(Tail::is_outlined)) {
             return;
@@ -199,7 +207,15 @@ impl<S: Sink> Encoder<'_, S> {
     }
 
     #[inline]
-    unsafe fn pointer(&mut self, tail: &Tail, how: &Pointer, base: *const u8, target: *const u8, trail: Outer, outline: bool) {
+    unsafe fn pointer(
+        &mut self,
+        tail: &Tail,
+        how: &Pointer,
+        base: *const u8,
+        target: *const u8,
+        trail: Outer,
+        outline: bool,
+    ) {
         // SAFETY: `base` holds the siblings, and `target` is read only where its guard makes it valid.
         unsafe {
             let valid = !target.is_null()
@@ -225,7 +241,15 @@ impl<S: Sink> Encoder<'_, S> {
         }
     }
 
-    unsafe fn irregular_pointer(&mut self, tail: &Tail, how: &Pointer, base: *const u8, target: *const u8, trail: Outer, outline: bool) {
+    unsafe fn irregular_pointer(
+        &mut self,
+        tail: &Tail,
+        how: &Pointer,
+        base: *const u8,
+        target: *const u8,
+        trail: Outer,
+        outline: bool,
+    ) {
         let element = &tail.element;
         self.sink.following(target);
         // SAFETY: `target` is valid for the length that the tables give it.

@@ -71,7 +71,8 @@ impl Plan {
         match field.shape {
             Shape::Value => self.add_value(at, field.ty, Some(field)),
             Shape::Array(count) => {
-                (0..usize::from(count)).for_each(|index| self.add_value(at + index * field.ty.size(), field.ty, Some(field)));
+                (0..usize::from(count))
+                    .for_each(|index| self.add_value(at + index * field.ty.size(), field.ty, Some(field)));
             }
             Shape::Arm(_) => {
                 let Type::Struct(id) = field.ty else { unreachable!("a selector selects in a union") };
@@ -97,7 +98,9 @@ impl Plan {
                 }
             }
             Type::Handle(kind) => self.patches.push((at, Patch::Handle { kind, junk: field.is_some_and(|f| f.junk) })),
-            Type::Host(size) => self.patches.push((at, Patch::Host { size, nullable: field.is_some_and(|f| f.nullable) })),
+            Type::Host(size) => {
+                self.patches.push((at, Patch::Host { size, nullable: field.is_some_and(|f| f.nullable) }))
+            }
             Type::Scalar(_) | Type::Enum(_) => {}
         }
         match self.spans.last_mut() {

@@ -43,7 +43,11 @@ fn used_bytes(kind: Kind, size: usize) -> std::ops::Range<usize> {
 
 /// # Safety
 /// `data` is laid out as `entries` say.
-pub(super) unsafe fn expand<'a>(entries: &[Entry], data: *const u8, arena: &'a Bump) -> &'a [vk::WriteDescriptorSet<'a>] {
+pub(super) unsafe fn expand<'a>(
+    entries: &[Entry],
+    data: *const u8,
+    arena: &'a Bump,
+) -> &'a [vk::WriteDescriptorSet<'a>] {
     arena.alloc_slice_fill_iter(entries.iter().map(|entry| {
         let ((size, stride), count) = (element_layout(entry), entry.descriptor_count);
         let packed = arena.alloc_slice_fill_copy((count as usize * size).div_ceil(8), 0u64).as_mut_ptr().cast::<u8>();
@@ -118,7 +122,11 @@ unsafe fn packed_descriptors<'a>(write: &vk::WriteDescriptorSet, size: usize) ->
 ///
 /// # Safety
 /// The writes come from the decoder.
-pub(super) unsafe fn collapse(entries: &[Entry], writes: &[vk::WriteDescriptorSet], arena: &Arena) -> Result<*mut u8, CodecError> {
+pub(super) unsafe fn collapse(
+    entries: &[Entry],
+    writes: &[vk::WriteDescriptorSet],
+    arena: &Arena,
+) -> Result<*mut u8, CodecError> {
     const MISMATCH: CodecError = CodecError::Count("template data");
     let end = |entry: &Entry| {
         let (size, stride) = element_layout(entry);

@@ -59,10 +59,14 @@ impl Node {
 
     /// The path to the place where a torn Input ends, such as `pCreateInfo.pCode`.
     pub fn unreadable_path(&self) -> Option<String> {
-        let joined = |step: String, rest: String| if rest.is_empty() || rest.starts_with('[') { step + &rest } else { format!("{step}.{rest}") };
+        let joined = |step: String, rest: String| {
+            if rest.is_empty() || rest.starts_with('[') { step + &rest } else { format!("{step}.{rest}") }
+        };
         match self {
             Self::Unreadable => Some(String::new()),
-            Self::List(items) => items.iter().enumerate().find_map(|(i, item)| Some(joined(format!("[{i}]"), item.unreadable_path()?))),
+            Self::List(items) => {
+                items.iter().enumerate().find_map(|(i, item)| Some(joined(format!("[{i}]"), item.unreadable_path()?)))
+            }
             _ => self.fields().iter().find_map(|(name, field)| Some(joined(name.clone(), field.unreadable_path()?))),
         }
     }
@@ -89,7 +93,9 @@ impl Builder {
     fn add(&mut self, node: Node) {
         match self.0.last_mut() {
             Some(Node::List(items)) => items.push(node),
-            Some(Node::Struct(_, fields)) => fields.last_mut().into_iter().zip([node]).for_each(|(field, node)| field.1 = node),
+            Some(Node::Struct(_, fields)) => {
+                fields.last_mut().into_iter().zip([node]).for_each(|(field, node)| field.1 = node)
+            }
             _ => {}
         }
     }

@@ -52,7 +52,13 @@ impl Visitor for Vec<(ObjectKind, u64)> {
 }
 
 /// Shows each parameter of an Input. A `torn` one may end anywhere.
-pub fn input(schema: &Schema, command: &CommandDef, payload: &[u8], torn: bool, visitor: &mut impl Visitor) -> Result<()> {
+pub fn input(
+    schema: &Schema,
+    command: &CommandDef,
+    payload: &[u8],
+    torn: bool,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
     let mut walk = Walk::new(schema, payload, visitor, false);
     walk.torn = torn;
     match walk.take(command.measure.head)? {

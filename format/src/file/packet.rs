@@ -62,7 +62,8 @@ impl Fragment {
     #[inline]
     pub fn encode(self) -> [u8; Self::SIZE] {
         let tag = self.tag.0 | if self.more { Tag::MORE } else { 0 };
-        let [a, b, c, d, e, f, ..] = (u64::from(self.length) | u64::from(tag) << 16 | u64::from(self.step) << 32).to_le_bytes();
+        let [a, b, c, d, e, f, ..] =
+            (u64::from(self.length) | u64::from(tag) << 16 | u64::from(self.step) << 32).to_le_bytes();
         [a, b, c, d, e, f]
     }
 

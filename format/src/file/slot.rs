@@ -39,7 +39,8 @@ pub struct SlotState {
 
 impl SlotState {
     pub fn parse(bytes: &[u8; HEADER_SIZE]) -> Self {
-        let number = |at: usize, size: usize| bytes[at..at + size].iter().rev().fold(0, |n, &byte| n << 8 | u64::from(byte));
+        let number =
+            |at: usize, size: usize| bytes[at..at + size].iter().rev().fold(0, |n, &byte| n << 8 | u64::from(byte));
         use std::mem::offset_of;
         Self {
             thread: number(offset_of!(SlotHeader, thread), 4) as u32,

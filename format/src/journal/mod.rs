@@ -204,7 +204,8 @@ impl Journal {
                 return Some(slot);
             }
             if !slots.may_grow() {
-                slots = self.slot_freed.wait_timeout(slots, WATERMARK_INTERVAL).unwrap_or_else(PoisonError::into_inner).0;
+                slots =
+                    self.slot_freed.wait_timeout(slots, WATERMARK_INTERVAL).unwrap_or_else(PoisonError::into_inner).0;
             } else if self.state.load(Relaxed) == CLOSED {
                 slots.free = self.attempt(|_| anonymous_slots(slot::PER_RECORD))?;
             } else {
@@ -220,7 +221,9 @@ impl Journal {
         let mut is_due = false;
         while self.is_recording() {
             let timeout = deadline.saturating_duration_since(Instant::now());
-            drop(self.slot_sealed.wait_timeout_while(lock(&self.slots), timeout, |slots| slots.sealed < SLOTS_PER_WRITE));
+            drop(
+                self.slot_sealed.wait_timeout_while(lock(&self.slots), timeout, |slots| slots.sealed < SLOTS_PER_WRITE),
+            );
             let all = is_due || Instant::now() >= deadline;
             is_due = self.drain(all) >= WATERMARK_BYTES;
             if all {

@@ -96,7 +96,14 @@ impl Stream {
     /// # Safety
     /// `args` points at the arguments of that call, which has just returned `result`.
     #[inline]
-    pub unsafe fn output<'f>(&mut self, plan: &CallPlan, args: *const u8, result: u64, ends_frame: bool, facts: impl Fn() -> &'f Facts) {
+    pub unsafe fn output<'f>(
+        &mut self,
+        plan: &CallPlan,
+        args: *const u8,
+        result: u64,
+        ends_frame: bool,
+        facts: impl Fn() -> &'f Facts,
+    ) {
         self.begin(if ends_frame { Tag::FRAME_OUTPUT } else { Tag::OUTPUT });
         if !plan.is_silent() {
             // SAFETY: the caller's promise.
@@ -242,7 +249,9 @@ impl Stream {
         (self.header, self.data) = match self.slot {
             Some(slot) => (slot.header(), slot.data()),
             None => {
-                let discard = self.discard.get_or_insert_with(|| Box::new(Discard { header: SlotHeader::default(), data: [0; _] }));
+                let discard = self
+                    .discard
+                    .get_or_insert_with(|| Box::new(Discard { header: SlotHeader::default(), data: [0; _] }));
                 (&discard.header, discard.data.as_mut_ptr())
             }
         };

@@ -77,7 +77,12 @@ impl Lane {
     pub fn advance(&mut self, end: bool) -> Result<(), &'static str> {
         if let Some(fragment) = Fragment::parse(&self.chunk[self.at..]) {
             let range = self.at + Fragment::SIZE..self.at + Fragment::SIZE + usize::from(fragment.length);
-            if !fragment.more && fragment.tag.kind().is_some() && self.assembly.is_empty() && self.assembling.is_none() && range.end <= self.chunk.len() {
+            if !fragment.more
+                && fragment.tag.kind().is_some()
+                && self.assembly.is_empty()
+                && self.assembling.is_none()
+                && range.end <= self.chunk.len()
+            {
                 self.at = range.end;
                 self.time = self.time.saturating_add(fragment.step.into());
                 self.head = Some(Head { tag: fragment.tag, time: self.time, torn: false, range: Some(range) });
@@ -110,14 +115,18 @@ impl Lane {
             self.time = self.time.saturating_add(step.into());
             match (tag, self.assembling) {
                 (_, Some(started)) if started != tag => return Err(MALFORMED),
-                (Tag::CLOCK, _) => self.time = self.time.max(u64::from_le_bytes(payload.try_into().map_err(|_| MALFORMED)?)),
+                (Tag::CLOCK, _) => {
+                    self.time = self.time.max(u64::from_le_bytes(payload.try_into().map_err(|_| MALFORMED)?))
+                }
                 (Tag::THREAD_END, _) => self.ended = true,
                 _ if tag.kind().is_none() => return Err(MALFORMED),
                 (_, None) if !more => {
                     self.head = Some(Head { tag, time: self.time, torn: false, range: Some(range) });
                     return Ok(());
                 }
-                _ if self.assembly.len() + payload.len() > limits::PACKET_BYTES => return Err("a packet is over the size limit"),
+                _ if self.assembly.len() + payload.len() > limits::PACKET_BYTES => {
+                    return Err("a packet is over the size limit");
+                }
                 _ => {
                     // Doubling could pass the limit by far.
                     if self.assembly.capacity() - self.assembly.len() < payload.len() {

@@ -301,7 +301,10 @@ impl Reader {
                     break u64::MAX;
                 }
                 Item::Schema(definitions) => {
-                    definitions.into_iter().try_for_each(|entry| self.schema.define(entry)).ok_or("the schema is malformed")?;
+                    definitions
+                        .into_iter()
+                        .try_for_each(|entry| self.schema.define(entry))
+                        .ok_or("the schema is malformed")?;
                 }
                 Item::Chunk(chunk) if self.ended_threads.contains(&chunk.thread) && chunk.from_journal => {}
                 Item::Chunk(chunk) => {

@@ -1,10 +1,10 @@
 //! Reads a file's records in order, checks and decompresses them, and at the end adds what the journal holds.
 
+use crate::file::Start;
 use crate::file::header::{self, Closing, Header};
 use crate::file::packet::Fragment;
 use crate::file::record::{self, RecordHeader, RecordKind};
 use crate::file::slot::{self, SlotState};
-use crate::file::Start;
 use crate::schema::Definition;
 use crate::{Damage, TraceError, limits};
 use std::fs::File;
@@ -54,7 +54,9 @@ pub(super) enum Item {
     Chunk(Chunk),
     Watermark(u64),
     /// There is no more. Unless the trace is still growing, what is after the last watermark counts too.
-    End { growing: bool },
+    End {
+        growing: bool,
+    },
     Damage(String),
 }
 
@@ -72,10 +74,13 @@ pub(super) struct Source {
 impl Source {
     pub fn open(bytes: Bytes) -> Result<(Self, Start), TraceError> {
         let header = Header::parse(&bytes.read(0, header::SIZE as usize)?)?;
-        let mut source = Self { bytes, header, offset: header::SIZE, schema_bytes: 0, slots: Vec::new(), journal: None };
+        let mut source =
+            Self { bytes, header, offset: header::SIZE, schema_bytes: 0, slots: Vec::new(), journal: None };
         let start = source.record().and_then(|(record, raw)| {
             let start = postcard::from_bytes::<Start>(&raw).ok().filter(|_| record.kind == RecordKind::Start);
-            start.filter(|start| start.ns_per_tick > 0.0 && start.ns_per_tick < 1e6).ok_or("the first record is malformed".into())
+            start
+                .filter(|start| start.ns_per_tick > 0.0 && start.ns_per_tick < 1e6)
+                .ok_or("the first record is malformed".into())
         });
         let start = start.map_err(|what| Damage { offset: header::SIZE, after_call: 0, what })?;
         Ok((source, start))
@@ -87,7 +92,8 @@ impl Source {
     }
 
     fn record(&mut self) -> Result<(RecordHeader, Vec<u8>), String> {
-        let bytes: [u8; record::HEADER_SIZE] = self.exactly(self.offset, record::HEADER_SIZE)?.try_into().unwrap_or_default();
+        let bytes: [u8; record::HEADER_SIZE] =
+            self.exactly(self.offset, record::HEADER_SIZE)?.try_into().unwrap_or_default();
         let record = RecordHeader::parse(&bytes).ok_or("a record's header is malformed")?;
         let payload_at = self.offset + record::HEADER_SIZE as u64;
         let covered = if record.kind == RecordKind::Journal { 0 } else { record.stored_size as usize };
@@ -114,7 +120,9 @@ impl Source {
 
     fn item(&mut self) -> Result<Item, String> {
         while self.header.is_none_or(|header| self.offset < header.length) {
-            let (record, raw) = self.record().map_err(|what| if self.header.is_some() { what } else { "the file header is damaged".into() })?;
+            let (record, raw) = self
+                .record()
+                .map_err(|what| if self.header.is_some() { what } else { "the file header is damaged".into() })?;
             match record.kind {
                 RecordKind::Start => return Err("a second start record".into()),
                 RecordKind::Journal => {}
@@ -125,7 +133,8 @@ impl Source {
                 }
                 RecordKind::Schema => {
                     self.schema_bytes += raw.len();
-                    let definitions = (self.schema_bytes <= limits::SCHEMA_BYTES).then(|| postcard::from_bytes(&raw).ok());
+                    let definitions =
+                        (self.schema_bytes <= limits::SCHEMA_BYTES).then(|| postcard::from_bytes(&raw).ok());
                     return Ok(Item::Schema(definitions.flatten().ok_or("the schema is malformed or too large")?));
                 }
             }
@@ -137,7 +146,8 @@ impl Source {
     }
 
     fn slot_states(&self) -> Result<Vec<(u64, SlotState)>, String> {
-        let state = |&at| Ok((at, SlotState::parse(&self.exactly(at, slot::HEADER_SIZE)?.try_into().unwrap_or([0; _]))));
+        let state =
+            |&at| Ok((at, SlotState::parse(&self.exactly(at, slot::HEADER_SIZE)?.try_into().unwrap_or([0; _]))));
         self.slots.iter().map(state).collect()
     }
 

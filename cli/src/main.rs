@@ -1,0 +1,2 @@
+//! Captures and replays Vulkan programs.
+fn main() {}
