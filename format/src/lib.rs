@@ -18,6 +18,7 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("vktape needs 64-bit little-endian Linux");
 
+pub mod actions;
 pub mod api;
 pub mod codec;
 mod error;
@@ -27,6 +28,7 @@ pub mod limits;
 pub mod memory;
 pub mod note;
 pub mod objects;
+pub mod ranges;
 pub mod read;
 pub mod schema;
 pub mod settings;

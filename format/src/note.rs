@@ -13,6 +13,68 @@ pub struct Gpu {
     pub api_version: u32,
 }
 
+/// What `VK_EXT_device_fault` said about one address.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FaultAddress {
+    /// A `VkDeviceFaultAddressTypeEXT`.
+    pub kind: i32,
+    pub address: u64,
+    /// A power of two: the fault lies in the aligned block of this size around the address.
+    pub precision: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VendorFault {
+    pub description: String,
+    pub code: u64,
+    pub data: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceFault {
+    pub description: String,
+    pub addresses: Vec<FaultAddress>,
+    pub vendor: Vec<VendorFault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BreadcrumbMethod {
+    BufferMarkers,
+    Checkpoints,
+    /// Buffer fills. They cannot stand inside a render pass, so a pass starts and finishes as a whole.
+    Portable,
+}
+
+/// How far the device got in a command buffer. Its actions (see [`crate::actions::is_action`]) count from 1 since
+/// it was begun, not counting those of the secondary command buffers that it executes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Breadcrumb {
+    pub command_buffer: u64,
+    pub started: u32,
+    pub finished: u32,
+}
+
+/// How a device's addresses were made repeatable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AddressMethod {
+    #[default]
+    None,
+    /// The driver's capture-replay features.
+    Features,
+    /// Memory imported from fixed host addresses, on a driver whose device addresses are host pointers.
+    Arena,
+}
+
+/// What a create call must be given to put its object where the captured one was.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Claim {
+    Addresses(AddressMethod),
+    /// A host address in the arena, or an opaque capture address.
+    Address(u64),
+    /// Opaque capture data, one for each object or part that the call made.
+    Data(Vec<Vec<u8>>),
+}
+
 /// The payload of a Note packet. Readers pass over variants that they do not know, so add new ones at the end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note {
@@ -42,6 +104,41 @@ pub enum Note {
     /// The trace may not hold exactly what the program did.
     Inexact {
         reason: String,
+    },
+    /// Follows the first Output that reported this device as lost.
+    DeviceLost {
+        device: u64,
+        fault: Option<DeviceFault>,
+    },
+    /// Follows `DeviceLost`, with each command buffer that was submitted and has an unfinished action.
+    Breadcrumbs {
+        device: u64,
+        method: BreadcrumbMethod,
+        unfinished: Vec<Breadcrumb>,
+    },
+    /// The trace has checksums. Comes before the first call.
+    HasChecksums,
+    /// The XXH3 of bytes that the device had written by now, as starts and ends in one allocation.
+    MemoryChecksum {
+        device: u64,
+        memory: u64,
+        ranges: Vec<(u64, u64)>,
+        hash: u64,
+    },
+    /// The XXH3 of a presented image. Each swapchain's presents count from 1.
+    FrameChecksum {
+        device: u64,
+        swapchain: u64,
+        present: u64,
+        hash: u64,
+    },
+    /// Stands between the Input and the Output of a create call.
+    Claim(Claim),
+    /// Where a buffer lay whose address the program never asked for. Comes before `DeviceLost`.
+    BufferAddress {
+        device: u64,
+        buffer: u64,
+        address: u64,
     },
 }
 

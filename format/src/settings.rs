@@ -12,6 +12,8 @@ pub mod variable {
     pub const FRAME_END: &str = "VKTAPE_FRAME_END";
     pub const MEMORY: &str = "VKTAPE_MEMORY";
     pub const FSYNC: &str = "VKTAPE_FSYNC";
+    pub const CHECKSUMS: &str = "VKTAPE_CHECKSUMS";
+    pub const BREADCRUMBS: &str = "VKTAPE_BREADCRUMBS";
     /// A folder in which the layer leaves a link to its trace, for the launcher to find.
     pub const REPORT_TO: &str = "VKTAPE_REPORT_TO";
 }
