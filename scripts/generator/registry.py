@@ -196,7 +196,11 @@ class Registry:
     def _read_handles(self) -> dict[str, Handle]:
         return {
             name: Handle(
-                name, t.findtext("type") == "VK_DEFINE_HANDLE", t.get("parent"), self.constant(t.attrib["objtypeenum"]), t.attrib["objtypeenum"],
+                name,
+                t.findtext("type") == "VK_DEFINE_HANDLE",
+                t.get("parent"),
+                self.constant(t.attrib["objtypeenum"]),
+                t.attrib["objtypeenum"],
             )
             for name, t in self._required("handle").items()
         }
