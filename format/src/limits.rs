@@ -18,3 +18,9 @@ pub const CHAIN_LENGTH: usize = 1024;
 pub const DEPTH: usize = 32;
 /// The plain bytes of one struct.
 pub const HEAD_BYTES: usize = 1 << 16;
+/// The handles in one Input or Output.
+pub const HANDLES: usize = 1 << 22;
+/// A report shows a finished call without its arguments if they take more than this.
+pub const EXCERPT_BYTES: usize = 256 << 10;
+/// A report cuts a debug name or a label at this length.
+pub const NAME_BYTES: usize = 1024;

@@ -4,10 +4,10 @@
 //! the value that another's unfinished destroy has just freed, the two objects still get different ids.
 
 use crate::api::{ObjectKind, Role};
-use crate::codec::visit;
+use crate::codec::{CodecError, visit};
 use crate::memory::Writes;
 use crate::schema::Schema;
-use crate::{Damage, Packet, PacketKind};
+use crate::{Damage, Packet, PacketKind, limits};
 use ash::vk::ObjectType;
 use foldhash::{HashMap, HashSet};
 use std::collections::hash_map::Entry;
@@ -193,13 +193,14 @@ pub struct Tracker {
     open: HashMap<u32, CallScope>,
     handles: Vec<(ObjectKind, u64)>,
     mentions: Vec<Mention>,
+    device: u64,
 }
 
 impl Tracker {
     /// Must see every packet, in order. Gives its handles that are not null, in the order in which it is visited.
     /// Afterwards `objects.ended` has what this packet ended.
     pub fn observe(&mut self, packet: &Packet) -> Result<&[Mention], Damage> {
-        let Self { objects, open, handles, mentions } = self;
+        let Self { objects, open, handles, mentions, device } = self;
         handles.clear();
         mentions.clear();
         objects.ended.clear();
@@ -214,6 +215,7 @@ impl Tracker {
                 for &(kind, handle) in handles.iter().filter(|pair| pair.1 != 0) {
                     add(kind, handle, objects.mention(call, kind, handle));
                 }
+                *device = call.device;
             }
             (PacketKind::Output, Some(command)) => {
                 visit::outputs(packet.schema, command, packet.payload, handles).map_err(|e| packet.damage(e))?;
@@ -221,6 +223,7 @@ impl Tracker {
                 for &(kind, handle) in handles.iter().filter(|pair| pair.1 != 0) {
                     add(kind, handle, objects.produce(packet.schema, &call, kind, handle, ()));
                 }
+                *device = call.device;
             }
             (PacketKind::Memory, _) => {
                 let Writes { device, memory, .. } = Writes::parse(packet.payload).map_err(|e| packet.damage(e))?;
@@ -228,6 +231,14 @@ impl Tracker {
             }
             _ => {}
         }
+        if handles.len() > limits::HANDLES {
+            return Err(packet.damage(CodecError::Limit("the handles of one call")));
+        }
         Ok(mentions)
+    }
+
+    /// The handle of the device that the latest Input or Output was on, or 0.
+    pub fn device(&self) -> u64 {
+        self.device
     }
 }

@@ -81,13 +81,21 @@ impl std::ops::Index<&str> for Node {
 }
 
 /// The structs and lists that are open, outermost first.
-struct Builder(Vec<Node>);
+pub(crate) struct Builder(Vec<Node>);
 
 impl Builder {
+    pub fn new() -> Self {
+        Self(vec![Node::Struct(String::new(), Vec::new())])
+    }
+
+    pub fn finish(mut self) -> Node {
+        self.0.swap_remove(0)
+    }
+
     fn build(walk: impl FnOnce(&mut Self) -> Result<(), CodecError>) -> Result<Node, CodecError> {
-        let mut builder = Self(vec![Node::Struct(String::new(), Vec::new())]);
+        let mut builder = Self::new();
         walk(&mut builder)?;
-        Ok(builder.0.swap_remove(0))
+        Ok(builder.finish())
     }
 
     fn add(&mut self, node: Node) {

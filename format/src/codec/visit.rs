@@ -42,10 +42,12 @@ pub trait Visitor {
     fn close_list(&mut self) {}
 }
 
-/// Collects the handles of a call, nulls included.
+/// Collects the handles of a call, nulls included. It stops at one more than the limit.
 impl Visitor for Vec<(ObjectKind, u64)> {
     fn value(&mut self, value: Value) {
-        if let Value::Handle(kind, handle) = value {
+        if let Value::Handle(kind, handle) = value
+            && self.len() <= limits::HANDLES
+        {
             self.push((kind, handle));
         }
     }

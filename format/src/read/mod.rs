@@ -165,6 +165,10 @@ impl Reader {
         &self.schema
     }
 
+    pub fn into_schema(self) -> Schema {
+        self.schema
+    }
+
     /// How many of the file's bytes have been read, and how many there are.
     pub fn progress(&self) -> (u64, u64) {
         (self.offset, self.header.map_or(0, |header| header.length).max(self.offset))
@@ -214,9 +218,19 @@ impl Reader {
         progress: &mut dyn FnMut(u64, u64),
         mut each: impl FnMut(&Packet) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.while_each(progress, |packet| each(packet).map(|()| true))
+    }
+
+    /// The same, for as long as `each` answers true.
+    pub fn while_each<E: From<Damage>>(
+        &mut self,
+        progress: &mut dyn FnMut(u64, u64),
+        mut each: impl FnMut(&Packet) -> Result<bool, E>,
+    ) -> Result<(), E> {
         let mut told = 0;
-        while let Some(packet) = self.next_packet()? {
-            each(&packet)?;
+        while let Some(packet) = self.next_packet()?
+            && each(&packet)?
+        {
             if self.offset != told {
                 told = self.offset;
                 progress(told, self.progress().1);
