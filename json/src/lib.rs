@@ -1,1 +1,15 @@
-//! A trace for people and other tools.
+//! A trace for people and other tools: calls, summaries and crash reports as text and JSON, and the layer's manifests.
+//!
+//! No output holds a control character from a trace, and no JSON reader need lose a digit of a number.
+
+mod call;
+pub mod crash;
+pub mod dump;
+mod escape;
+pub mod info;
+pub mod manifest;
+mod values;
+pub mod words;
+mod writer;
+
+pub use escape::printable;

@@ -1,0 +1,85 @@
+//! Text: a line for each call, or two if something came between its Input and its Output.
+
+use super::Printer;
+use crate::call::Half;
+use crate::writer::{Json, decimal};
+use std::io::Write;
+use vktape_format::codec::CodecError;
+use vktape_format::memory::Writes;
+use vktape_format::note::Note;
+use vktape_format::objects::Mention;
+use vktape_format::{Packet, PacketKind};
+
+/// How many elements of an array are shown.
+const MOST: usize = 16;
+
+#[derive(Default)]
+pub struct Text {
+    /// The call whose Input is at the end of the output, with its line still open.
+    open: Option<u64>,
+    frame: u64,
+}
+
+impl Printer for Text {
+    fn packet(&mut self, json: &mut Json, packet: &Packet, mentions: &[Mention]) -> Result<(), CodecError> {
+        let out = &mut json.buffer;
+        let continues_line = packet.kind == PacketKind::Output && self.open == Some(packet.id);
+        if !continues_line {
+            self.start_line(out, packet);
+        }
+        match (packet.kind, packet.command) {
+            (PacketKind::Input, Some(command)) => {
+                Half::of(packet, command, mentions).input_text(out, MOST)?;
+                self.open = Some(packet.id);
+                return Ok(());
+            }
+            (_, Some(command)) => {
+                if !continues_line {
+                    out.extend(b"... ".iter().chain(command.name.as_bytes()));
+                }
+                Half::of(packet, command, mentions).output_text(out, MOST)?;
+            }
+            (PacketKind::Memory, None) => memory(out, packet, mentions)?,
+            (_, None) => {
+                out.extend_from_slice(b"note:");
+                json.optional(Note::from_bytes(packet.payload), |json, note| json.serialized(&note));
+            }
+        }
+        self.open = None;
+        json.buffer.push(b'\n');
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) {
+        if self.open.is_some() {
+            out.extend_from_slice(b" ...\n");
+        }
+    }
+}
+
+impl Text {
+    fn start_line(&mut self, out: &mut Vec<u8>, packet: &Packet) {
+        self.finish(out);
+        if std::mem::replace(&mut self.frame, packet.frame) != packet.frame {
+            let _ = writeln!(out, "--- frame {}", packet.frame);
+        }
+        let mut digits = itoa::Buffer::new();
+        let id = if packet.command.is_some() { digits.format(packet.id) } else { "" };
+        out.extend(std::iter::repeat_n(b' ', 7usize.saturating_sub(id.len())).chain(id.bytes()).chain(*b" t"));
+        decimal(out, packet.thread);
+        out.push(b' ');
+    }
+}
+
+fn memory(out: &mut Vec<u8>, packet: &Packet, mentions: &[Mention]) -> Result<(), CodecError> {
+    let mut writes = Writes::parse(packet.payload)?;
+    let (mut runs, mut total, mut start, mut end) = (0, 0, None, 0);
+    while let Some((offset, bytes)) = writes.next_run()? {
+        (runs, total, start, end) =
+            (runs + 1, total + bytes.len(), start.or(Some(offset)), offset + bytes.len() as u64);
+    }
+    let memory = mentions.first().map(|memory| memory.label(packet.schema)).unwrap_or_default();
+    let runs = crate::words::count(runs, "run");
+    let _ = write!(out, "host writes to {memory}: {total} bytes in {runs}, within {}..{end}", start.unwrap_or(0));
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! A trace's summary, as text and as JSON.
+
+use crate::writer::{Json, document};
+use crate::{printable, words};
+use std::io::{self, Write};
+use vktape_format::note::Gpu;
+use vktape_format::read::{Ending, signal_name};
+use vktape_format::settings::Choice;
+use vktape_format::summary::Summary;
+
+/// How many threads the text names.
+const THREADS_NAMED: usize = 12;
+
+pub fn text(summary: &Summary) -> String {
+    let Summary { start, .. } = summary;
+    let mut rows = vec![("Program", format!("{} (process {})", start.program, start.pid))];
+    rows.extend(summary.gpus.iter().map(|gpu| ("Device", gpu_text(gpu))));
+    let unfinished =
+        if summary.unfinished > 0 { format!(", {} unfinished", summary.unfinished) } else { String::new() };
+    let (file, memory) = (words::bytes(summary.file_bytes), words::bytes(summary.memory_bytes));
+    rows.extend([
+        ("Calls", format!("{}{unfinished}", summary.calls)),
+        ("Frames", summary.frames.to_string()),
+        ("Submits", summary.submits.to_string()),
+        ("Threads", threads_text(summary)),
+        ("Duration", words::seconds(summary.duration_ns)),
+        ("Host writes", memory),
+        ("File", format!("{file}, compression {}, by vktape {}", start.compression.name(), start.tool_version)),
+        ("Ending", summary.ending.to_string()),
+        ("Complete", if summary.is_complete() { "yes" } else { "no" }.into()),
+    ]);
+    rows.extend(summary.damage.iter().map(|damage| ("Damage", damage.to_string())));
+    rows.extend(summary.hidden_extensions.iter().map(|(name, reason)| ("Hidden", format!("{name}: {reason}"))));
+    let structs = summary.unknown_structs.iter().map(|s_type| format!("a chained struct with sType {s_type}"));
+    let commands = summary.unknown_commands.iter().map(|name| format!("the command {name}"));
+    rows.extend(structs.chain(commands).map(|what| ("Not captured", what)));
+    rows.extend(summary.inexact.iter().map(|reason| ("Inexact", reason.clone())));
+
+    let mut last = "";
+    let line = |(title, value): &(&'static str, String)| {
+        let is_repeat = std::mem::replace(&mut last, title) == *title;
+        format!("{:13}{}\n", if is_repeat { "" } else { title }, printable(value))
+    };
+    rows.iter().map(line).collect()
+}
+
+pub(crate) fn gpu_text(gpu: &Gpu) -> String {
+    format!("{}, driver {}, Vulkan {}", gpu.name, gpu.driver, words::version(gpu.api_version))
+}
+
+fn threads_text(summary: &Summary) -> String {
+    let named = summary.threads.iter().filter(|(_, name)| !name.is_empty());
+    let mut names: Vec<_> = named.map(|(number, name)| format!("t{number} {name}")).collect();
+    if names.len() > THREADS_NAMED {
+        names.splice(THREADS_NAMED.., ["...".into()]);
+    }
+    let count = summary.threads.len();
+    if names.is_empty() { count.to_string() } else { format!("{count} ({})", names.join(", ")) }
+}
+
+pub fn json(summary: &Summary, sink: &mut dyn Write) -> io::Result<()> {
+    document(sink, |json| {
+        outline_json(json, summary);
+        json.key("submits").number(summary.submits);
+        json.key("unfinished").number(summary.unfinished);
+        json.key("duration_ns").number(summary.duration_ns);
+        json.key("memory_bytes").number(summary.memory_bytes);
+        json.key("file_bytes").number(summary.file_bytes);
+        json.key("compression").word(summary.start.compression.name());
+        json.key("frame_end").word(summary.start.frame_end.name());
+        json.key("tool_version").text(&summary.start.tool_version);
+        json.key("thread_names").objects(&summary.threads, |json, (&thread, name)| {
+            json.key("thread").number(thread);
+            json.key("name").text(name);
+        });
+        json.key("hidden_extensions").objects(&summary.hidden_extensions, |json, (name, reason)| {
+            json.key("name").text(name);
+            json.key("reason").text(reason);
+        });
+        json.key("unknown_structs").list(&summary.unknown_structs, |json, &s_type| json.signed(s_type.into()));
+        json.key("unknown_commands").list(&summary.unknown_commands, Json::text);
+        json.key("inexact").list(&summary.inexact, Json::text);
+    })
+}
+
+/// The members that every report on a whole trace starts with.
+pub(crate) fn outline_json(json: &mut Json, summary: &Summary) {
+    json.key("program").text(&summary.start.program);
+    json.key("pid").number(summary.start.pid);
+    json.key("devices").objects(&summary.gpus, |json, gpu| {
+        json.key("name").text(&gpu.name);
+        json.key("driver").text(&gpu.driver);
+        json.key("vendor_id").number(gpu.vendor_id);
+        json.key("device_id").number(gpu.device_id);
+        json.key("api_version").word(&words::version(gpu.api_version));
+    });
+    json.key("calls").number(summary.calls);
+    json.key("threads").number(summary.threads.len() as u64);
+    json.key("frames").number(summary.frames);
+    json.key("complete").boolean(summary.is_complete());
+    json.key("ending").object(|json| {
+        json.key("kind").word(summary.ending.keyword());
+        match summary.ending {
+            Ending::Exited(Some(status)) => json.key("status").number(status),
+            Ending::Signal(signal) => json.key("signal").text(signal_name(signal.into())),
+            _ => {}
+        }
+        json.key("text").text(summary.ending.to_string());
+    });
+    json.key("damage").optional(summary.damage.as_ref(), |json, damage| {
+        json.object(|json| {
+            json.key("offset").number(damage.offset);
+            json.key("after_call").number(damage.after_call);
+            json.key("what").text(&damage.what);
+        });
+    });
+}
