@@ -1,2 +1,42 @@
-//! Captures and replays Vulkan programs.
-fn main() {}
+//! The `vktape` command: a module for each subcommand, which holds its arguments and its messages.
+
+mod capture;
+mod crash;
+mod dump;
+mod info;
+mod install;
+mod message;
+mod progress;
+mod status;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Captures Vulkan programs, explains their crashes, and replays them.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Run a program and record its Vulkan calls
+    Capture(capture::Arguments),
+    /// Summarise a trace
+    Info(info::Arguments),
+    /// Print a trace's calls
+    Dump(dump::Arguments),
+    /// Explain how a trace's program died
+    Crash(crash::Arguments),
+    /// Register the layer for this user, to capture without the launcher
+    Install,
+    /// Remove what `install` registered
+    Uninstall,
+}
+
+fn main() -> ExitCode {
+    status::exit_code(match Command::parse() {
+        Command::Capture(arguments) => capture::run(arguments),
+        Command::Info(arguments) => info::run(arguments),
+        Command::Dump(arguments) => dump::run(arguments),
+        Command::Crash(arguments) => crash::run(arguments),
+        Command::Install => install::install(),
+        Command::Uninstall => install::uninstall(),
+    })
+}

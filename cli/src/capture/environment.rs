@@ -1,0 +1,64 @@
+//! The variables and the temporary manifest that put the layer into a program.
+
+use crate::status::Failure;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+use tempfile::TempDir;
+use vktape_format::settings::{LAYER_NAME, variable};
+use vktape_json::manifest::Manifest;
+
+const LAYERS: &str = "VK_INSTANCE_LAYERS";
+const ADDED_PATH: &str = "VK_ADD_LAYER_PATH";
+/// When this is set, the loader ignores [`ADDED_PATH`].
+const ONLY_PATH: &str = "VK_LAYER_PATH";
+
+/// A private folder that holds the manifest and the layer's reports, and lasts as long as this does.
+pub struct Environment(TempDir);
+
+impl Environment {
+    pub fn new(library: &Path) -> Result<Self, Failure> {
+        let prepare = || {
+            let private = fs::Permissions::from_mode(0o700);
+            let environment = Self(tempfile::Builder::new().prefix("vktape-").permissions(private).tempdir()?);
+            Manifest::Explicit.write(environment.0.path(), library)?;
+            fs::create_dir(environment.reports())?;
+            Ok(environment)
+        };
+        prepare().map_err(|error| Failure::cannot("write the layer's manifest in", &env::temp_dir(), error))
+    }
+
+    /// Where each captured process leaves a link to its trace.
+    pub fn reports(&self) -> PathBuf {
+        self.0.path().join("traces")
+    }
+
+    pub fn apply(&self, command: &mut Command) {
+        let current = |name| env::var_os(name).unwrap_or_default();
+        let manifests = Manifest::Explicit.folder(self.0.path()).into_os_string();
+        command.env(ADDED_PATH, joined(&manifests, &current(ADDED_PATH)));
+        if let Some(paths) = env::var_os(ONLY_PATH) {
+            command.env(ONLY_PATH, joined(&paths, &manifests));
+        }
+        // The first layer is nearest to the program. A user who names this one has chosen its place.
+        if !env::split_paths(&current(LAYERS)).any(|layer| layer == Path::new(LAYER_NAME)) {
+            command.env(LAYERS, joined(LAYER_NAME.as_ref(), &current(LAYERS)));
+        }
+        command.env(variable::REPORT_TO, self.reports());
+    }
+}
+
+fn joined(first: &OsStr, second: &OsStr) -> OsString {
+    [first, second].into_iter().filter(|list| !list.is_empty()).collect::<Vec<_>>().join(":".as_ref())
+}
+
+/// The likeliest reason that the layer never ran.
+pub fn why_no_trace() -> &'static str {
+    if env::var_os(variable::DISABLE).is_some() {
+        "VKTAPE_DISABLE is set"
+    } else {
+        "the program made no Vulkan instance, or it ran without this environment (VK_LOADER_DEBUG=layer shows which)"
+    }
+}

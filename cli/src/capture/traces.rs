@@ -1,0 +1,77 @@
+//! The traces that a run left, and which of them matters most.
+
+use super::child::Ended;
+use crate::message::say;
+use crate::progress::Progress;
+use crate::status::{Failure, open_trace};
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use vktape_format::file::Start;
+use vktape_format::file::header::record_exit;
+use vktape_format::read::Ending;
+use vktape_format::summary::Summary;
+use vktape_json::words;
+
+pub struct Trace {
+    pub path: PathBuf,
+    pub start: Start,
+    ending: Ending,
+}
+
+/// The traces that the layer has reported, the one that matters most first, and whether it failed to create any.
+pub fn collect(reports: &Path, ended: &Ended) -> (Vec<Trace>, bool) {
+    let (mut traces, mut any_failed) = (Vec::new(), false);
+    for report in fs::read_dir(reports).into_iter().flatten().flatten() {
+        match fs::read_link(report.path()).map(Trace::open) {
+            Ok(Ok(trace)) => traces.push(trace),
+            Ok(Err(failure)) => say(failure.text),
+            Err(_) => any_failed = true,
+        }
+    }
+    traces.sort_by_key(|trace| trace.start.monotonic_ns);
+    // A process that went on with `exec` may have left several.
+    if let Some(own) = traces.iter_mut().rfind(|trace| trace.start.pid == ended.pid)
+        && let Err(failure) = own.record(ended)
+    {
+        say(failure.text);
+    }
+    // Sorting a single trace does not read it.
+    traces.sort_by_cached_key(|trace| Reverse(trace.weight()));
+    (traces, any_failed)
+}
+
+impl Trace {
+    fn open(path: PathBuf) -> Result<Self, Failure> {
+        let reader = open_trace(&path)?;
+        Ok(Self { start: reader.start().clone(), ending: reader.ending(), path })
+    }
+
+    fn record(&mut self, ended: &Ended) -> Result<(), Failure> {
+        let written = File::options().write(true).open(&self.path).and_then(|file| record_exit(&file, ended.exit));
+        written.map_err(|error| Failure::cannot("note the program's end in", &self.path, error))?;
+        self.ending = open_trace(&self.path)?.ending();
+        Ok(())
+    }
+
+    pub fn has_died(&self) -> bool {
+        matches!(self.ending, Ending::Signal(_) | Ending::Vanished)
+    }
+
+    /// Whether it died in a call, then its submits and calls.
+    fn weight(&self) -> Option<(bool, u64, u64)> {
+        let summary = Summary::of(&mut open_trace(&self.path).ok()?, &mut Progress::new("Reading").into_fn());
+        Some((self.has_died() && summary.unfinished > 0, summary.submits, summary.calls))
+    }
+
+    pub fn announcement(&self) -> String {
+        let here = std::env::current_dir().unwrap_or_default();
+        let path = self.path.strip_prefix(here).unwrap_or(&self.path).display();
+        let size = words::bytes(fs::metadata(&self.path).map_or(0, |metadata| metadata.len()));
+        let remark = match self.ending {
+            Ending::Running | Ending::Stopped(_) => format!("; {}", self.ending),
+            _ => String::new(),
+        };
+        format!("wrote {path} ({size}; {}, process {}{remark})", self.start.program, self.start.pid)
+    }
+}

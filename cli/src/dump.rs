@@ -1,0 +1,83 @@
+//! `vktape dump`.
+
+use crate::message::write_failed;
+use crate::progress::Progress;
+use crate::status::{Failure, Outcome, SUCCESS, open_trace};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+use vktape_format::filter::{self, Filter, Selection};
+use vktape_format::ranges::Ranges;
+use vktape_json::dump::{self, DumpError};
+use vktape_json::words;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// A line a call, with long arrays cut short
+    Text,
+    /// A JSON object a packet, with every value
+    Jsonl,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The trace
+    file: PathBuf,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Only these frames, such as 3 or 10-20
+    #[arg(long, value_name = "RANGES")]
+    frames: Option<Ranges>,
+    /// Only these threads, by their numbers in the trace
+    #[arg(long, value_name = "T", value_delimiter = ',', value_parser = parse_thread)]
+    thread: Vec<u32>,
+    /// Only commands that match, such as 'vkCmdDraw*'
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    call: Vec<String>,
+    /// Only what makes, names or writes to these objects, such as 12 or VkBuffer#12
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = filter::parse_object)]
+    object: Vec<u64>,
+}
+
+fn parse_thread(text: &str) -> Result<u32, &'static str> {
+    text.strip_prefix('t').unwrap_or(text).parse().map_err(|_| "expected a thread such as 2 or t2")
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let Arguments { file, format, frames, thread, call, object } = arguments;
+    let mut reader = open_trace(&file)?;
+    let first_frame = frames.as_ref().map_or(1, Ranges::first);
+    let filter = Filter { frames, threads: thread, calls: call, objects: object };
+    let selection = Selection::new(filter, || open_trace(&file), &mut Progress::new("Searching").into_fn())?;
+    let format = match format {
+        Format::Text => dump::Format::Text,
+        Format::Jsonl => dump::Format::JsonLines,
+    };
+    // The standard library's handle would search every write for its last newline.
+    let mut out = match io::stdout().as_fd().try_clone_to_owned() {
+        Ok(descriptor) => File::from(descriptor),
+        Err(error) => return write_failed(error),
+    };
+    let outcome = {
+        let mut progress = progress_beside(&out).into_fn();
+        dump::dump(&mut reader, selection, format, &mut out, &mut progress)
+    };
+    match outcome {
+        // The calls after the last finished frame are a frame too.
+        Ok(()) if first_frame > reader.frames() + 1 => {
+            let frames = words::count(reader.frames(), "frame");
+            Err(Failure::at(&file, format!("there is no frame {first_frame}; the trace has {frames}")))
+        }
+        Ok(()) => Ok(SUCCESS),
+        Err(DumpError::Damaged(damage)) => Err(Failure::at(&file, damage)),
+        Err(DumpError::Write(error)) => write_failed(error),
+    }
+}
+
+/// A terminal, or a pager at the end of a pipe, shares the screen with the bar.
+fn progress_beside(out: &File) -> Progress {
+    let is_piped = out.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo());
+    if is_piped || io::IsTerminal::is_terminal(out) { Progress::hidden() } else { Progress::new("Writing") }
+}

@@ -1,0 +1,22 @@
+//! `vktape info`.
+
+use crate::message::{print, print_with};
+use crate::progress::Progress;
+use crate::status::{Outcome, open_trace};
+use std::path::PathBuf;
+use vktape_format::summary::Summary;
+use vktape_json::info;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The trace
+    file: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let summary = Summary::of(&mut open_trace(&arguments.file)?, &mut Progress::new("Reading").into_fn());
+    if arguments.json { print_with(|out| info::json(&summary, out)) } else { print(info::text(&summary)) }
+}
