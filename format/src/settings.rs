@@ -1,5 +1,6 @@
 //! The capture settings that the launcher and the layer must agree on, and the variables that carry them.
 
+use crate::note::BreadcrumbMethod;
 use serde::{Deserialize, Serialize};
 
 pub const LAYER_NAME: &str = "VK_LAYER_VKTAPE_capture";
@@ -14,6 +15,7 @@ pub mod variable {
     pub const FSYNC: &str = "VKTAPE_FSYNC";
     pub const CHECKSUMS: &str = "VKTAPE_CHECKSUMS";
     pub const BREADCRUMBS: &str = "VKTAPE_BREADCRUMBS";
+    pub const BREADCRUMB_METHOD: &str = "VKTAPE_BREADCRUMB_METHOD";
     /// A folder in which the layer leaves a link to its trace, for the launcher to find.
     pub const REPORT_TO: &str = "VKTAPE_REPORT_TO";
 }
@@ -73,6 +75,16 @@ pub enum MemoryTracking {
 
 impl Choice for MemoryTracking {
     const VALUES: &'static [(&'static str, Self)] = &[("watch", Self::Watch), ("compare", Self::Compare)];
+}
+
+/// `None` is the most precise method that the driver has.
+impl Choice for Option<BreadcrumbMethod> {
+    const VALUES: &'static [(&'static str, Self)] = &[
+        ("auto", None),
+        ("markers", Some(BreadcrumbMethod::BufferMarkers)),
+        ("checkpoints", Some(BreadcrumbMethod::Checkpoints)),
+        ("portable", Some(BreadcrumbMethod::Portable)),
+    ];
 }
 
 impl Choice for bool {

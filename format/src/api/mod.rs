@@ -16,7 +16,7 @@ mod generated {
     pub mod values;
 }
 
-pub use facts::{Facts, ImageFacts};
+pub use facts::{Facts, ImageFacts, MemcpySize};
 pub use generated::args;
 pub use generated::commands::{COMMANDS, NAMES};
 pub use generated::structs::STRUCTS;

@@ -113,6 +113,11 @@ impl Journal {
         self.state.load(Relaxed) != STOPPED
     }
 
+    /// Whether the process is exiting.
+    pub fn is_closed(&self) -> bool {
+        self.state.load(Relaxed) == CLOSED
+    }
+
     /// Puts everything written so far on the disk.
     pub fn sync(&self) {
         self.drain(true);
@@ -269,7 +274,7 @@ fn anonymous_slots(count: usize) -> io::Result<Vec<Slot>> {
 }
 
 /// A thread of the tool's own must not be chosen to run the program's signal handlers.
-fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // SAFETY: the sets are plain data, and the calling thread's mask is put back.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

@@ -1,0 +1,18 @@
+//! What the layer and the replayer both do to a driver, so that the two cannot drift apart.
+
+pub mod addresses;
+mod edit;
+mod functions;
+mod gpu;
+mod intervals;
+mod physical;
+pub mod readback;
+mod results;
+pub mod submits;
+
+pub use edit::Editor;
+pub use functions::Functions;
+pub use gpu::{Gpu, HostBuffer, Job, SetLoaderData};
+pub use intervals::Intervals;
+pub use physical::{Physical, enables};
+pub use results::{as_not_deferred, is_repeatable};

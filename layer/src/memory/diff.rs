@@ -1,0 +1,73 @@
+//! Finds where two stretches of memory differ.
+
+use std::ops::Range;
+
+const WORD: usize = 4;
+const BLOCK: usize = 64;
+
+/// Written without early exits, so that it becomes vector code.
+#[inline]
+fn count_equal_words(a: &[u8; BLOCK], b: &[u8; BLOCK]) -> usize {
+    let word = |bytes: &[u8; WORD]| u32::from_ne_bytes(*bytes);
+    a.as_chunks().0.iter().zip(b.as_chunks().0).map(|(a, b)| u32::from(word(a) == word(b))).sum::<u32>() as usize
+}
+
+/// From `at`, a multiple of the word size, the end of the words that are all equal or all different.
+#[inline]
+fn end_of_stretch(a: &[u8], b: &[u8], mut at: usize, equal: bool) -> usize {
+    let wanted = if equal { BLOCK / WORD } else { 0 };
+    let blocks = a[at..].as_chunks().0.iter().zip(b[at..].as_chunks().0);
+    at += BLOCK * blocks.take_while(|(a, b)| count_equal_words(a, b) == wanted).count();
+    let words = a[at..].as_chunks::<WORD>().0.iter().zip(b[at..].as_chunks::<WORD>().0);
+    at += WORD * words.take_while(|(a, b)| (a == b) == equal).count();
+    if a.len() - at < WORD && (a[at..] == b[at..]) == equal { a.len() } else { at }
+}
+
+/// The next run of 32-bit words that differ, less the equal bytes at its two ends, so that a neighbour's bytes are
+/// never taken for part of it. `at` starts at 0, and moves past the run.
+#[inline]
+pub fn next_run(a: &[u8], b: &[u8], at: &mut usize) -> Option<Range<usize>> {
+    while *at < a.len() {
+        let mut start = end_of_stretch(a, b, *at, true);
+        let mut end = end_of_stretch(a, b, start, false);
+        *at = end;
+        while start < end && a[start] == b[start] {
+            start += 1;
+        }
+        while start < end && a[end - 1] == b[end - 1] {
+            end -= 1;
+        }
+        if start < end {
+            return Some(start..end);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_cover_every_change_and_start_and_end_on_one() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..2000 {
+            let old: Vec<u8> = (0..random.usize(..700)).map(|_| random.u8(..)).collect();
+            let mut new = old.clone();
+            for _ in 0..random.usize(..5) {
+                let start = random.usize(..=new.len());
+                new.iter_mut().skip(start).take(random.usize(..200)).for_each(|byte| *byte = random.u8(..));
+            }
+            let (mut patched, mut at) = (old.clone(), 0);
+            while let Some(run) = next_run(&new, &old, &mut at) {
+                assert!(new[run.start] != old[run.start] && new[run.end - 1] != old[run.end - 1]);
+                assert!(run.clone().step_by(WORD).all(|byte| {
+                    let word = byte / WORD * WORD..(byte / WORD * WORD + WORD).min(old.len());
+                    new[word.clone()] != old[word]
+                }));
+                patched[run.clone()].copy_from_slice(&new[run]);
+            }
+            assert_eq!(patched, new);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! One process's capture: it starts with the first instance, and ends when the process exits or forks.
+
+use crate::hooks::{self, Hook};
+use crate::memory::Watch;
+use crate::settings::Settings;
+use crate::{say, threads};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8};
+use vktape_format::journal::Journal;
+use vktape_format::note::Note;
+use vktape_format::read::stop_reason;
+use vktape_format::settings::MemoryTracking;
+
+pub struct Session {
+    pub journal: &'static Journal,
+    pub settings: Settings,
+    pub watch: Option<Watch>,
+    /// By command.
+    pub hooks: Box<[Option<Hook>]>,
+}
+
+static CURRENT: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
+/// Not a `Once`, because a forked child starts afresh.
+static STAGE: AtomicU8 = AtomicU8::new(UNSTARTED);
+const UNSTARTED: u8 = 0;
+const STARTING: u8 = 1;
+const STARTED: u8 = 2;
+
+#[inline]
+pub fn current() -> Option<&'static Session> {
+    // SAFETY: a session is never freed.
+    unsafe { CURRENT.load(Acquire).as_ref() }
+}
+
+/// Starts the capture unless that has been tried.
+pub fn start() {
+    if STAGE.compare_exchange(UNSTARTED, STARTING, AcqRel, Acquire).is_ok() {
+        if let Some(session) = Settings::read().and_then(Session::open) {
+            static AT_FORK: std::sync::Once = std::sync::Once::new();
+            // SAFETY: the handler is async-signal-safe, and this library is never unloaded.
+            AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(leave_parent)) });
+            let has_checksums = session.settings.checksums;
+            CURRENT.store(Box::into_raw(Box::new(session)), Release);
+            if has_checksums {
+                threads::with_log(|log| log.note(&Note::HasChecksums));
+            }
+        }
+        STAGE.store(STARTED, Release);
+    }
+    while STAGE.load(Acquire) == STARTING {
+        std::thread::yield_now();
+    }
+}
+
+/// The wanted name, then names with the process id in them.
+fn names(wanted: &Path) -> impl Iterator<Item = PathBuf> {
+    let numbered = (1..1000).map(move |attempt| {
+        let mut name = wanted.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("-{}", std::process::id()));
+        if attempt > 1 {
+            name.push(format!("-{attempt}"));
+        }
+        if let Some(extension) = wanted.extension() {
+            name.extend([".".as_ref(), extension]);
+        }
+        wanted.with_file_name(name)
+    });
+    std::iter::once(wanted.to_owned()).chain(numbered)
+}
+
+fn reason(error: &io::Error) -> String {
+    stop_reason(error.raw_os_error().unwrap_or(libc::EIO))
+}
+
+fn create_journal(settings: &Settings) -> io::Result<(PathBuf, &'static Journal)> {
+    if settings.file.is_dir() {
+        return Err(io::Error::from_raw_os_error(libc::EISDIR));
+    }
+    for path in names(&std::path::absolute(&settings.file)?) {
+        let shown = path.display().to_string();
+        let on_stop = move |error: &io::Error| {
+            say(format_args!("capture to {shown} has stopped: {}; the program runs on", reason(error)))
+        };
+        match Journal::create(&path, settings.compression, settings.frame_end, on_stop) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            outcome => return Ok((path, outcome?)),
+        }
+    }
+    Err(io::Error::from_raw_os_error(libc::EEXIST))
+}
+
+/// Leaves word for the launcher. A process that has replaced its program can have made a trace before.
+fn report(folder: &Path, trace: Option<&Path>) {
+    let _ = (1..1000).map(|number| folder.join(format!("{}-{number}", std::process::id()))).any(|name| match trace {
+        Some(trace) => {
+            !std::os::unix::fs::symlink(trace, name).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
+        }
+        None => {
+            let _ = std::fs::write(name.with_extension("failed"), "");
+            true
+        }
+    });
+}
+
+impl Session {
+    fn open(settings: Settings) -> Option<Self> {
+        let created = create_journal(&settings);
+        match (&created, &settings.report_to) {
+            (Err(error), _) => {
+                say(format_args!(
+                    "cannot write {}: {}; the program runs without capture",
+                    settings.file.display(),
+                    reason(error)
+                ));
+            }
+            (Ok((path, _)), None) => say(format_args!("capturing to {}", path.display())),
+            _ => {}
+        }
+        if let Some(folder) = &settings.report_to {
+            report(folder, created.as_ref().ok().map(|(path, _)| path.as_path()));
+        }
+        let (_, journal) = created.ok()?;
+        let watch = (settings.memory == MemoryTracking::Watch).then(Watch::open).flatten();
+        Some(Self { journal, watch, hooks: hooks::table(&settings), settings })
+    }
+}
+
+extern "C" fn leave_parent() {
+    // SAFETY: a session is never freed.
+    if let Some(session) = unsafe { CURRENT.swap(std::ptr::null_mut(), AcqRel).as_ref() } {
+        session.journal.abandon();
+        session.watch.iter().for_each(Watch::abandon);
+    }
+    threads::forget_streams();
+    STAGE.store(UNSTARTED, Release);
+}
+
+extern "C" fn close() {
+    if let Some(session) = current() {
+        session.journal.close();
+    }
+}
+
+/// Runs after the program's exit handlers, which often destroy its Vulkan objects.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static CLOSE_AT_EXIT: extern "C" fn() = close;
