@@ -36,6 +36,7 @@ pub mod read;
 pub mod recording;
 pub mod schema;
 pub mod settings;
+pub mod submits;
 pub mod summary;
 mod writer;
 

@@ -226,7 +226,9 @@ impl Tracker {
                 *device = call.device;
             }
             (PacketKind::Memory, _) => {
-                let Writes { device, memory, .. } = Writes::parse(packet.payload).map_err(|e| packet.damage(e))?;
+                let mut writes = Writes::parse(packet.payload).map_err(|e| packet.damage(e))?;
+                while writes.next_run().map_err(|e| packet.damage(e))?.is_some() {}
+                let Writes { device, memory, .. } = writes;
                 add(DEVICE_MEMORY, memory, objects.find(device, DEVICE_MEMORY, memory).copied());
             }
             _ => {}

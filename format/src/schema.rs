@@ -6,6 +6,7 @@ use crate::api::{self, ENUMS, Flow, HANDLES, Kind, Len, Name, ObjectKind, Role, 
 use crate::limits;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// What a pointer points at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -209,6 +210,8 @@ pub struct Schema {
     handles: HashMap<ObjectKind, HandleDef>,
     enums: HashMap<u16, EnumDef>,
     structs: HashMap<u16, StructDef>,
+    /// The structs in the order of their definitions.
+    order: Vec<u16>,
     by_s_type: HashMap<i32, u16>,
     commands: Vec<Option<CommandDef>>,
     foreign: Vec<String>,
@@ -245,6 +248,17 @@ impl Schema {
 
     pub fn by_s_type(&self, s_type: i32) -> Option<&StructDef> {
         self.structure(*self.by_s_type.get(&s_type)?)
+    }
+
+    /// All that is defined, in an order in which it can be defined again.
+    pub fn definitions(&self) -> Vec<Definition> {
+        let handles =
+            BTreeMap::from_iter(&self.handles).into_iter().map(|(&kind, def)| Definition::Handle(kind, def.clone()));
+        let enums = BTreeMap::from_iter(&self.enums).into_iter().map(|(&id, def)| Definition::Enum(id, def.clone()));
+        let structs = self.order.iter().map(|id| Definition::Struct(*id, self.structs[id].clone()));
+        let commands =
+            self.commands.iter().enumerate().filter_map(|(id, def)| Some(Definition::Command(id as u16, def.clone()?)));
+        handles.chain(enums).chain(structs).chain(commands).collect()
     }
 
     /// The chainable structs that the tool's own tables lack, or encode in another way.
@@ -288,6 +302,7 @@ impl Schema {
                     }
                 }
                 self.structs.insert(id, def);
+                self.order.push(id);
             }
             Definition::Command(id, mut def) => {
                 (is_identifier(&def.name) && is_identifier(&def.canonical) && self.command(id).is_none())

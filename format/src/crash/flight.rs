@@ -6,10 +6,12 @@
 use crate::calls::{Call, Step};
 use crate::codec::tree::Node;
 use crate::recording::Recorded;
+use crate::submits::{self, Point, paired};
 use crate::summary::is_submit;
 use ash::vk;
 use foldhash::HashMap;
 use std::collections::VecDeque;
+use std::iter::repeat;
 use std::rc::Rc;
 
 /// The batches that are remembered for one queue, for a program that never shows that they finish.
@@ -33,9 +35,6 @@ pub struct Submitted {
     /// Its first few actions.
     pub first_actions: Vec<Recorded>,
 }
-
-/// A semaphore's id and a value. A binary semaphore's value is the number of its signals so far.
-type Point = (u64, u64);
 
 struct Batch {
     /// The call as it started, which its batches share.
@@ -85,10 +84,9 @@ impl Flight {
 
     fn submit(&mut self, step: &Step) {
         let (arguments, call) = (step.call.arguments(step.schema), Rc::new(step.call.excerpt()));
-        let infos = [&arguments["pSubmits"], &arguments["pBindInfo"]].into_iter().flat_map(Node::items);
-        let mut batches: Vec<_> = infos.map(|info| self.batch(&call, info)).collect();
+        let mut batches: Vec<_> = submits::batches(&arguments).map(|given| self.batch(&call, given)).collect();
         if batches.is_empty() {
-            batches.push(self.batch(&call, &Node::Absent));
+            batches.push(self.batch(&call, submits::Batch::default()));
         }
         if let Some(last) = batches.last_mut() {
             last.fence = arguments["fence"].number();
@@ -100,26 +98,18 @@ impl Flight {
         queue.batches.drain(..queue.batches.len().saturating_sub(BATCHES));
     }
 
-    /// `info` is a `VkSubmitInfo`, a `VkSubmitInfo2` or a `VkBindSparseInfo`.
-    fn batch(&mut self, call: &Rc<Call>, info: &Node) -> Batch {
-        let mut points = |side: &str, step: u64| {
-            let values = &info.chained("VkTimelineSemaphoreSubmitInfo")[&format!("p{side}SemaphoreValues")];
-            let infos = info[&format!("p{side}SemaphoreInfos")].items().iter();
-            let mut points = paired(&info[&format!("p{side}Semaphores")], values);
-            points.extend(infos.map(|info| (info["semaphore"].number(), info["value"].number())));
-            for (semaphore, value) in &mut points {
-                if let Some(signals) = self.binary.get_mut(semaphore) {
-                    *signals += step;
-                    *value = *signals;
-                }
+    /// Gives a binary semaphore the number of its signals so far as its value.
+    fn batch(&mut self, call: &Rc<Call>, given: submits::Batch) -> Batch {
+        let submits::Batch { mut waits, command_buffers, mut signals } = given;
+        for ((semaphore, value), step) in waits.iter_mut().zip(repeat(0)).chain(signals.iter_mut().zip(repeat(1))) {
+            if let Some(count) = self.binary.get_mut(semaphore) {
+                *count += step;
+                *value = *count;
             }
-            points
-        };
-        let (waits, signals) = (points("Wait", 0), points("Signal", 1));
-        let in_infos = info["pCommandBufferInfos"].items().iter().map(|info| &info["commandBuffer"]);
-        let ids = info["pCommandBuffers"].items().iter().chain(in_infos).map(Node::number);
-        let command_buffers = ids.map(|id| Submitted { id, begun_by: self.begun_by(id), ..Submitted::default() });
-        Batch { call: call.clone(), command_buffers: command_buffers.collect(), waits, signals, fence: 0 }
+        }
+        let submitted = |id| Submitted { id, begun_by: self.begun_by(id), ..Submitted::default() };
+        let command_buffers = command_buffers.into_iter().map(submitted).collect();
+        Batch { call: call.clone(), command_buffers, waits, signals, fence: 0 }
     }
 
     /// Draws what follows from a call that has returned.
@@ -214,10 +204,4 @@ impl Flight {
         submits.sort_by_key(|submit| submit.call.id);
         (submits, has_older)
     }
-}
-
-/// Values may be missing where the semaphores are binary.
-fn paired(semaphores: &Node, values: &Node) -> Vec<Point> {
-    let values = values.items().iter().map(Node::number).chain(std::iter::repeat(0));
-    semaphores.items().iter().map(Node::number).zip(values).collect()
 }

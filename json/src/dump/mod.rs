@@ -7,9 +7,8 @@ use crate::writer::Json;
 use std::io::{self, Write};
 use vktape_format::codec::CodecError;
 use vktape_format::filter::Selection;
-use vktape_format::memory::Writes;
 use vktape_format::objects::{Mention, Tracker};
-use vktape_format::{Damage, Packet, PacketKind, Reader};
+use vktape_format::{Damage, Packet, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -57,9 +56,9 @@ fn print(
 ) -> Result<(), DumpError> {
     let (mut tracker, mut out) = (Tracker::default(), Json::new(sink));
     let outcome = reader.while_each(progress, |packet| {
+        // A line cannot be taken back, but the tracker reads each packet through before it is printed.
         let mentions = tracker.observe(packet)?;
         if selection.selects(packet, mentions) {
-            check_writes(packet).map_err(|error| packet.damage(error))?;
             printer.packet(&mut out, packet, mentions).map_err(|error| packet.damage(error))?;
             out.spill();
         }
@@ -68,13 +67,4 @@ fn print(
     printer.finish(&mut out.buffer);
     out.finish()?;
     Ok(outcome?)
-}
-
-/// A line cannot be taken back, so a packet must be known to be sound first. The tracker has read a call through.
-fn check_writes(packet: &Packet) -> Result<(), CodecError> {
-    if packet.kind == PacketKind::Memory {
-        let mut writes = Writes::parse(packet.payload)?;
-        while writes.next_run()?.is_some() {}
-    }
-    Ok(())
 }
