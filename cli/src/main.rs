@@ -7,6 +7,7 @@ mod info;
 mod install;
 mod message;
 mod progress;
+mod reduce;
 mod status;
 
 use clap::Parser;
@@ -24,6 +25,8 @@ enum Command {
     Dump(dump::Arguments),
     /// Explain how a trace's program died
     Crash(crash::Arguments),
+    /// Shrink a failing trace to the few calls that still fail in the same way
+    Reduce(reduce::Arguments),
     /// Register the layer for this user, to capture without the launcher
     Install,
     /// Remove what `install` registered
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
         Command::Info(arguments) => info::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Crash(arguments) => crash::run(arguments),
+        Command::Reduce(arguments) => reduce::run(arguments),
         Command::Install => install::install(),
         Command::Uninstall => install::uninstall(),
     })

@@ -1,4 +1,5 @@
 //! Replays a trace on threads.
+pub mod reduce;
 pub mod report;
 
 pub use report::{Outcome, Report};
