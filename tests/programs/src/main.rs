@@ -1,0 +1,41 @@
+//! Small Vulkan programs, one for each behaviour: `programs NAME [ARG...]`. With no name it lists them.
+//!
+//! To add one, write an `unsafe fn` in a topic's module and name it in that module's `programs!`. Most hand their
+//! results to [`kit::Gpu::expect`]; they then check themselves, and leave a picture that a replay must reproduce.
+
+// A program is raw Vulkan from end to end. Its one safety argument is valid usage, which the validation layer checks.
+#![allow(unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
+
+/// Declares a module's programs. Each is named for its function, with dashes.
+macro_rules! programs {
+    ($($name:ident),* $(,)?) => {
+        pub const PROGRAMS: &[crate::Program] = &[$((stringify!($name), $name)),*];
+    };
+}
+
+/// The code of a file in `shaders/`.
+macro_rules! spirv {
+    ($name:literal) => {
+        ash::util::read_spv(&mut std::io::Cursor::new(include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))).unwrap()
+    };
+}
+
+#[allow(dead_code, unused_imports)]
+mod kit;
+
+mod crashes;
+mod memory;
+
+type Program = (&'static str, unsafe fn());
+
+const TOPICS: &[&[Program]] = &[crashes::PROGRAMS, memory::PROGRAMS];
+
+fn main() {
+    let mut programs = TOPICS.iter().copied().flatten().map(|(name, run)| (name.replace('_', "-"), run));
+    let Some(wanted) = std::env::args().nth(1) else {
+        return programs.for_each(|(name, _)| println!("{name}"));
+    };
+    let (_, run) = programs.find(|(name, _)| *name == wanted).expect("there is no such program");
+    // SAFETY: see the top of this file.
+    unsafe { run() }
+}

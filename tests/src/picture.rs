@@ -1,0 +1,41 @@
+//! Pictures from PNG files and from the frame tap, in one form.
+
+use std::path::Path;
+
+#[derive(PartialEq, Eq)]
+pub struct Picture {
+    pub width: usize,
+    /// Rows of RGB.
+    pub pixels: Vec<u8>,
+}
+
+impl std::fmt::Debug for Picture {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let sum: u64 = self.pixels.iter().copied().map(u64::from).sum();
+        write!(out, "{}x{} with sum {sum}", self.width, self.pixels.len() / 3 / self.width)
+    }
+}
+
+impl Picture {
+    #[track_caller]
+    pub fn of_png(path: &Path) -> Self {
+        let file = std::fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let mut reader = png::Decoder::new(std::io::Cursor::new(file)).read_info().unwrap();
+        let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+        let info = reader.next_frame(&mut bytes).unwrap();
+        let pixels = bytes.chunks(info.color_type.samples()).flat_map(|pixel| [pixel[0], pixel[1], pixel[2]]);
+        Self { width: info.width as usize, pixels: pixels.collect() }
+    }
+
+    /// The whole frames that the tap has left in a folder, in order.
+    pub fn tapped(folder: &Path) -> Vec<Self> {
+        let frame = |number: u32| {
+            let bytes = std::fs::read(folder.join(number.to_string())).ok()?;
+            let (&[a, b, c, d], rest) = bytes.split_first_chunk()?;
+            let [width, height] = [[a, b], [c, d]].map(u16::from_le_bytes).map(usize::from);
+            let pixels = rest.chunks_exact(4).flat_map(|pixel| [pixel[2], pixel[1], pixel[0]]).collect();
+            (rest.len() == 4 * width * height).then_some(Self { width, pixels })
+        };
+        (1..).map_while(frame).collect()
+    }
+}

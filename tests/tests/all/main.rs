@@ -1,0 +1,3 @@
+//! The end-to-end tests, in one binary with a module for each topic. `vktape_tests` says how to write one.
+
+mod doubles;
