@@ -1,7 +1,7 @@
 //! A call's arguments as JSON: all that a driver may read, and nothing else.
 //!
-//! Numbers are their bits. A handle is `"@KIND:VALUE"`, a value that belongs to the program is `"host:VALUE"`, and an
-//! output is `"out"`, or the list of its chained structs.
+//! Numbers are their bits. A handle is `"@KIND:VALUE"`, a value that belongs to the program is `"host:VALUE"` or, if a driver
+//! can do without it, `"optional:VALUE"`. An output is `"out"`, or the list of its chained structs.
 
 use crate::walk::Position;
 use ash::vk::{self, DescriptorType, ObjectType};
@@ -70,6 +70,9 @@ fn fields(at: Position, rows: &[Field], is_output: bool) -> Map<String, Value> {
 fn field(at: Position, row: &Field, is_output: bool) -> Value {
     let place = at.this.wrapping_add(row.offset.into());
     match row.shape {
+        Shape::Value if row.nullable && matches!(row.ty, Type::Host(_)) => {
+            format!("optional:{}", bits(place, 8)).into()
+        }
         Shape::Value => value(at, row.ty, place, is_output),
         Shape::Array(count) => list(at, row.ty, place, count.into(), row.ty.size(), is_output),
         Shape::Counted(_, count) => list(at, row.ty, place, at.read(count) as usize, row.ty.size(), is_output),
@@ -171,4 +174,64 @@ fn template_data(at: Position, template: u64, data: *const u8) -> Value {
         }
     };
     at.facts.template(template).unwrap_or_default().iter().map(entry).collect()
+}
+
+/// The names of the chained structs in a description.
+pub fn chained(description: &Value) -> Vec<&str> {
+    match description {
+        Value::Array(items) => items.iter().flat_map(chained).collect(),
+        Value::Object(fields) => {
+            let own = fields.keys().map(String::as_str).filter(|name| name.starts_with("Vk"));
+            own.chain(fields.values().flat_map(chained)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a description has a value that means something only inside the program, and cannot be done without.
+pub fn needs_host(description: &Value) -> bool {
+    match description {
+        Value::Array(items) => items.iter().any(needs_host),
+        Value::Object(fields) => fields.values().any(needs_host),
+        _ => description.as_str().is_some_and(|text| text.starts_with("host:")),
+    }
+}
+
+/// What a driver is to get of these arguments in another process: handles as `map` says, zero for the program's own
+/// values, and no chained struct that needs one of those.
+pub fn as_replayed(description: &Value, map: &dyn Fn(&str) -> Value) -> Value {
+    match description {
+        Value::Array(items) => {
+            let is_link =
+                |item: &Value| item.as_object().is_some_and(|link| link.keys().any(|name| name.starts_with("Vk")));
+            items
+                .iter()
+                .map(|item| as_replayed(item, map))
+                .filter(|item| !(is_link(item) && needs_host(item)))
+                .collect()
+        }
+        Value::Object(fields) => {
+            Value::Object(fields.iter().map(|(name, field)| (name.clone(), as_replayed(field, map))).collect())
+        }
+        Value::String(text) => match text.split_once(':') {
+            Some((kind @ ("host" | "optional"), _)) => format!("{kind}:0").into(),
+            Some((kind, _)) if kind.starts_with('@') => map(text),
+            _ => description.clone(),
+        },
+        _ => description.clone(),
+    }
+}
+
+/// The first place in which two descriptions differ, with both values.
+pub fn difference(sent: &Value, received: &Value) -> Option<String> {
+    let inner = |step: String, sent, received| Some(format!("/{step}{}", difference(sent, received)?));
+    match (sent, received) {
+        (Value::Array(sent), Value::Array(received)) if sent.len() == received.len() => {
+            (0..sent.len()).find_map(|index| inner(index.to_string(), &sent[index], &received[index]))
+        }
+        (Value::Object(sent), Value::Object(received)) if sent.keys().eq(received.keys()) => {
+            sent.keys().find_map(|name| inner(name.clone(), &sent[name], &received[name]))
+        }
+        _ => (sent != received).then(|| format!(": {:.300} became {:.300}", sent.to_string(), received.to_string())),
+    }
 }

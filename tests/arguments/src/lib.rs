@@ -2,4 +2,5 @@
 //! judge it.
 
 pub mod describe;
+pub mod seeded;
 mod walk;

@@ -55,7 +55,7 @@ unsafe fn dispatches() {
 
 /// Four threads make calls of many sizes, each with a number of its own, for the given rounds or for ever.
 unsafe fn busy_threads() {
-    let (gpu, data) = (&Gpu::new(), &noise(1).iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>());
+    let (gpu, data) = (&Gpu::new(), &bytes(&noise(1)));
     let work = move |thread: u64| {
         let (mut random, target) = (fastrand::Rng::with_seed(thread), gpu.local());
         for round in 0..argument(0).unwrap_or(u64::MAX) {

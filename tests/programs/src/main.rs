@@ -20,15 +20,33 @@ macro_rules! spirv {
     };
 }
 
-#[allow(dead_code, unused_imports)]
 mod kit;
 
 mod crashes;
+mod descriptors;
+mod hidden_data;
+mod ignored;
+mod lifetime;
 mod memory;
+mod pipelines;
+mod polling;
+mod swapchains;
+mod threads;
 
 type Program = (&'static str, unsafe fn());
 
-const TOPICS: &[&[Program]] = &[crashes::PROGRAMS, memory::PROGRAMS];
+const TOPICS: &[&[Program]] = &[
+    crashes::PROGRAMS,
+    descriptors::PROGRAMS,
+    hidden_data::PROGRAMS,
+    ignored::PROGRAMS,
+    lifetime::PROGRAMS,
+    memory::PROGRAMS,
+    pipelines::PROGRAMS,
+    polling::PROGRAMS,
+    swapchains::PROGRAMS,
+    threads::PROGRAMS,
+];
 
 fn main() {
     let mut programs = TOPICS.iter().copied().flatten().map(|(name, run)| (name.replace('_', "-"), run));

@@ -42,14 +42,14 @@ unsafe fn fill(gpu: &Gpu, buffer: Buffer, value: u32) {
     gpu.run(|commands| gpu.cmd_fill_buffer(commands, buffer.handle, 0, BYTES, value));
 }
 
-pub unsafe fn upload() {
+unsafe fn upload() {
     in_each_mapping(|gpu, buffer| (1..=3).for_each(|seed| write_and_expect(gpu, buffer, &noise(seed))));
 }
 
 /// The kernel does the writing, where no signal could tell of it.
 unsafe fn read_into_mapping() {
     let mut file = memory_file();
-    file.write_all(&noise(2).iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).unwrap();
+    file.write_all(&bytes(&noise(2))).unwrap();
     in_each_mapping(|gpu, buffer| {
         write_and_expect(gpu, buffer, &noise(1));
         file.read_exact_at(std::slice::from_raw_parts_mut(buffer.words.cast(), BYTES as usize), 0).unwrap();

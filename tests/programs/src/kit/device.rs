@@ -1,7 +1,7 @@
 //! An instance with one device, which destroys what it has been given to own when it is dropped.
 
 use super::tally::Tally;
-use super::unsupported;
+use super::{leak, unsupported};
 use ash::vk::{self, Handle, ObjectType as Kind};
 use parking_lot::Mutex;
 use std::ffi::{CStr, c_char};
@@ -14,6 +14,8 @@ pub static ENTRY: LazyLock<ash::Entry> =
 /// What a program needs beyond Vulkan 1.3 and the features that all of them get.
 #[derive(Default)]
 pub struct Setup {
+    /// Another device's instance, to use instead of a new one.
+    pub instance: Option<ash::Instance>,
     pub layers: Vec<&'static CStr>,
     pub instance_extensions: Vec<&'static CStr>,
     pub extensions: Vec<&'static CStr>,
@@ -29,7 +31,7 @@ impl Setup {
     }
 
     pub fn feature(mut self, features: impl vk::ExtendsDeviceCreateInfo + 'static) -> Self {
-        self.more_features.push(Box::leak(Box::new(features)));
+        self.more_features.push(leak(features));
         self
     }
 
@@ -38,7 +40,10 @@ impl Setup {
         let (layers, extensions) = (pointers(&self.layers), pointers(&self.instance_extensions));
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
         let info = vk::InstanceCreateInfo::default().application_info(&application).enabled_layer_names(&layers);
-        let instance = ENTRY.create_instance(&info.enabled_extension_names(&extensions), None).unwrap();
+        let owns_instance = self.instance.is_none();
+        let instance = self
+            .instance
+            .unwrap_or_else(|| ENTRY.create_instance(&info.enabled_extension_names(&extensions), None).unwrap());
         let physical = instance.enumerate_physical_devices().unwrap()[0];
 
         let offered = instance.enumerate_device_extension_properties(physical).unwrap();
@@ -75,12 +80,22 @@ impl Setup {
         };
         let queues = (0..priorities.len() as u32).map(|index| device.get_device_queue(0, index).into()).collect();
         let memory = instance.get_physical_device_memory_properties(physical);
-        Gpu { instance, physical, device, queues, memory, owned: Mutex::default(), tally: Mutex::default() }
+        Gpu {
+            instance,
+            owns_instance,
+            physical,
+            device,
+            queues,
+            memory,
+            owned: Mutex::default(),
+            tally: Mutex::default(),
+        }
     }
 }
 
 pub struct Gpu {
     pub instance: ash::Instance,
+    owns_instance: bool,
     pub physical: vk::PhysicalDevice,
     pub device: ash::Device,
     /// Every queue of the first family.
@@ -108,6 +123,10 @@ impl Gpu {
         let handle = made.unwrap();
         self.owned.lock().push((H::TYPE, handle.as_raw()));
         handle
+    }
+
+    pub fn owned(&self) -> Vec<(Kind, u64)> {
+        self.owned.lock().clone()
     }
 
     /// Destroys an owned object now.
@@ -158,13 +177,13 @@ impl Drop for Gpu {
         }
         // SAFETY: nothing else can be using the device.
         unsafe {
-            if let Some(tally) = self.tally.get_mut().take() {
-                tally.finish(self);
-            }
+            self.finish_tally();
             self.device_wait_idle().unwrap();
             std::mem::take(self.owned.get_mut()).into_iter().rev().for_each(|object| self.destroy_raw(object));
             self.destroy_device(None);
-            self.instance.destroy_instance(None);
+            if self.owns_instance {
+                self.instance.destroy_instance(None);
+            }
         }
     }
 }

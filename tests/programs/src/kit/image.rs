@@ -9,7 +9,7 @@ pub const COLOR: vk::ImageSubresourceLayers = vk::ImageSubresourceLayers {
     base_array_layer: 0,
     layer_count: 1,
 };
-pub const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
+const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
     aspect_mask: vk::ImageAspectFlags::COLOR,
     base_mip_level: 0,
     level_count: 1,
@@ -68,9 +68,9 @@ impl Image {
     }
 
     /// Records `body` in a dynamic render pass that keeps what the image holds.
-    pub unsafe fn render(self, gpu: &Gpu, commands: vk::CommandBuffer, body: impl FnOnce()) {
+    pub unsafe fn render(self, gpu: &Gpu, commands: vk::CommandBuffer, flags: vk::RenderingFlags, body: impl FnOnce()) {
         let target = [vk::RenderingAttachmentInfo::default().image_view(self.view).image_layout(Layout::GENERAL)];
-        let info = vk::RenderingInfo::default().render_area(Self::EXTENT.into()).layer_count(1);
+        let info = vk::RenderingInfo::default().flags(flags).render_area(Self::EXTENT.into()).layer_count(1);
         gpu.cmd_begin_rendering(commands, &info.color_attachments(&target));
         body();
         gpu.cmd_end_rendering(commands);

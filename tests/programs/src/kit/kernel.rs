@@ -64,8 +64,8 @@ impl Kernel {
         self.set_from(gpu, gpu.descriptor_pool(1))
     }
 
-    /// One write that runs on from the first binding into the second.
-    pub fn write(set: vk::DescriptorSet, buffers: &[vk::DescriptorBufferInfo; 2]) -> vk::WriteDescriptorSet<'_> {
+    /// A write to the first binding, which runs on into the second if it has two buffers.
+    pub fn write(set: vk::DescriptorSet, buffers: &[vk::DescriptorBufferInfo]) -> vk::WriteDescriptorSet<'_> {
         vk::WriteDescriptorSet::default()
             .dst_set(set)
             .descriptor_type(DescriptorType::STORAGE_BUFFER)

@@ -5,13 +5,15 @@ mod commands;
 mod device;
 mod image;
 mod kernel;
+mod painter;
 mod tally;
 
 pub use buffer::Buffer;
 pub use commands::barrier;
-pub use device::{Gpu, Setup};
-pub use image::{COLOR, Image, WHOLE, transition};
+pub use device::{ENTRY, Gpu, Setup};
+pub use image::{COLOR, Image, transition};
 pub use kernel::{Kernel, mixed};
+pub use painter::{Painter, dynamic};
 
 /// Most data is one square picture's worth of words.
 pub const SIDE: u32 = 128;
@@ -39,9 +41,30 @@ pub unsafe fn memory_file() -> std::fs::File {
     std::os::fd::FromRawFd::from_raw_fd(libc::memfd_create(c"data".as_ptr(), 0))
 }
 
+pub fn bytes(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+pub fn leak<'a, T>(value: T) -> &'a mut T {
+    Box::leak(Box::new(value))
+}
+
+/// Zeroed pages that are never freed.
+pub unsafe fn pages(count: usize) -> *mut u8 {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    libc::mmap(std::ptr::null_mut(), count * vktape_format::memory::page_size(), access, kind, -1, 0).cast()
+}
+
+/// A handle that names nothing, and faults when it is followed.
+pub unsafe fn junk<H: ash::vk::Handle>() -> H {
+    H::from_raw(unreadable::<u8>() as u64)
+}
+
 /// A pointer that faults when it is followed.
 pub unsafe fn unreadable<T>() -> *mut T {
-    libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0).cast()
+    let page = pages(1);
+    libc::mprotect(page.cast(), 1, libc::PROT_NONE);
+    page.cast()
 }
 
 /// Leaves the picture that a replay must export, as rows of RGB, in the file `$VKTAPE_TEST_PICTURE`.

@@ -21,7 +21,7 @@ impl Tally {
         Self { kernel, set: kernel.set_of(gpu, seen, on_device), seen, on_device, on_host: vec![0; WORDS] }
     }
 
-    pub unsafe fn finish(self, gpu: &Gpu) {
+    unsafe fn finish(self, gpu: &Gpu) {
         let (image, readback) = (Image::new(gpu, &Image::info()), gpu.upload(&[]));
         gpu.run(|commands| {
             let region = Image::region(Image::EXTENT);
@@ -33,7 +33,7 @@ impl Tally {
                 &region,
             );
             barrier(gpu, commands);
-            image.render(gpu, commands, || {});
+            image.render(gpu, commands, Default::default(), || {});
             image.copy_to(gpu, commands, readback);
         });
         assert!(readback.read(gpu) == self.on_host, "the device did not see what the program expected");
@@ -42,6 +42,13 @@ impl Tally {
 }
 
 impl Gpu {
+    /// Checks the expectations and draws the picture. Dropping the device does this.
+    pub unsafe fn finish_tally(&self) {
+        if let Some(tally) = self.tally.lock().take() {
+            tally.finish(self);
+        }
+    }
+
     /// Claims that the device sees these words in the buffer now.
     pub unsafe fn expect(&self, buffer: Buffer, words: &[u32]) {
         let mut tally = self.tally.lock();
