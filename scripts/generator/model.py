@@ -148,7 +148,11 @@ class Model:
         decayed = [decay(parameter) for parameter in command.parameters]
         placed: dict[str, Member] = {}
         end = 0
-        for declared in sorted(decayed, key=lambda d: self.is_followed(f"{command.name}.{d.name}", d)):
+
+        def is_tail(declared: Declaration) -> bool:
+            return "objecttype" in declared.attributes or self.is_followed(f"{command.name}.{declared.name}", declared)
+
+        for declared in sorted(decayed, key=is_tail):
             size = 8 if declared.stars else self.element(declared.type).size
             placed[declared.name] = Member(f"{command.name}.{declared.name}", declared, end, size)
             end += size

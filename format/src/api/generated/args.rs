@@ -381,7 +381,7 @@ command!(377, vkCreateXcbSurfaceKHR(instance: u64, pCreateInfo: Ptr, pAllocator:
 command!(378, vkCreateXlibSurfaceKHR(instance: u64, pCreateInfo: Ptr, pAllocator: Ptr, pSurface: Ptr) -> i32, packed(instance: u64, pAllocator: Ptr, pCreateInfo: Ptr, pSurface: Ptr));
 command!(379, vkDebugMarkerSetObjectNameEXT(device: u64, pNameInfo: Ptr) -> i32, packed(device: u64, pNameInfo: Ptr));
 command!(380, vkDebugMarkerSetObjectTagEXT(device: u64, pTagInfo: Ptr) -> i32, packed(device: u64, pTagInfo: Ptr));
-command!(381, vkDebugReportMessageEXT(instance: u64, flags: u32, objectType: i32, object: u64, location: u64, messageCode: i32, pLayerPrefix: Ptr, pMessage: Ptr) -> (), packed(instance: u64, flags: u32, objectType: i32, object: u64, location: u64, messageCode: i32, pLayerPrefix: Ptr, pMessage: Ptr));
+command!(381, vkDebugReportMessageEXT(instance: u64, flags: u32, objectType: i32, object: u64, location: u64, messageCode: i32, pLayerPrefix: Ptr, pMessage: Ptr) -> (), packed(instance: u64, flags: u32, objectType: i32, location: u64, messageCode: i32, object: u64, pLayerPrefix: Ptr, pMessage: Ptr));
 command!(382, vkDeferredOperationJoinKHR(device: u64, operation: u64) -> i32, packed(device: u64, operation: u64));
 command!(383, vkDestroyAccelerationStructureKHR(device: u64, accelerationStructure: u64, pAllocator: Ptr) -> (), packed(device: u64, accelerationStructure: u64, pAllocator: Ptr));
 command!(384, vkDestroyAccelerationStructureNV(device: u64, accelerationStructure: u64, pAllocator: Ptr) -> (), packed(device: u64, accelerationStructure: u64, pAllocator: Ptr));
@@ -624,7 +624,7 @@ command!(620, vkGetPipelineIndirectDeviceAddressNV(device: u64, pInfo: Ptr) -> u
 command!(621, vkGetPipelineIndirectMemoryRequirementsNV(device: u64, pCreateInfo: Ptr, pMemoryRequirements: Ptr) -> (), packed(device: u64, pCreateInfo: Ptr, pMemoryRequirements: Ptr));
 command!(622, vkGetPipelineKeyKHR(device: u64, pPipelineCreateInfo: Ptr, pPipelineKey: Ptr) -> i32, packed(device: u64, pPipelineCreateInfo: Ptr, pPipelineKey: Ptr));
 command!(623, vkGetPipelinePropertiesEXT(device: u64, pPipelineInfo: Ptr, pPipelineProperties: Ptr) -> i32, packed(device: u64, pPipelineInfo: Ptr, pPipelineProperties: Ptr));
-command!(624, vkGetPrivateData(device: u64, objectType: i32, objectHandle: u64, privateDataSlot: u64, pData: Ptr) -> (), packed(device: u64, objectType: i32, objectHandle: u64, privateDataSlot: u64, pData: Ptr));
+command!(624, vkGetPrivateData(device: u64, objectType: i32, objectHandle: u64, privateDataSlot: u64, pData: Ptr) -> (), packed(device: u64, objectType: i32, privateDataSlot: u64, objectHandle: u64, pData: Ptr));
 command!(625, vkGetQueryPoolResults(device: u64, queryPool: u64, firstQuery: u32, queryCount: u32, dataSize: u64, pData: Ptr, stride: u64, flags: u32) -> i32, packed(device: u64, queryPool: u64, firstQuery: u32, queryCount: u32, dataSize: u64, stride: u64, flags: u32, pData: Ptr));
 command!(626, vkGetQueueCheckpointData2NV(queue: u64, pCheckpointDataCount: Ptr, pCheckpointData: Ptr) -> (), packed(queue: u64, pCheckpointDataCount: Ptr, pCheckpointData: Ptr));
 command!(627, vkGetQueueCheckpointDataNV(queue: u64, pCheckpointDataCount: Ptr, pCheckpointData: Ptr) -> (), packed(queue: u64, pCheckpointDataCount: Ptr, pCheckpointData: Ptr));
@@ -713,7 +713,7 @@ command!(709, vkSetLatencyMarkerNV(device: u64, swapchain: u64, pLatencyMarkerIn
 command!(710, vkSetLatencySleepModeLegacyNV(device: u64, lowLatencyMode: u32, lowLatencyBoost: u32, minimumIntervalUs: u32) -> (), packed(device: u64, lowLatencyMode: u32, lowLatencyBoost: u32, minimumIntervalUs: u32));
 command!(711, vkSetLatencySleepModeNV(device: u64, swapchain: u64, pSleepModeInfo: Ptr) -> i32, packed(device: u64, swapchain: u64, pSleepModeInfo: Ptr));
 command!(712, vkSetLocalDimmingAMD(device: u64, swapChain: u64, localDimmingEnable: u32) -> (), packed(device: u64, swapChain: u64, localDimmingEnable: u32));
-command!(713, vkSetPrivateData(device: u64, objectType: i32, objectHandle: u64, privateDataSlot: u64, data: u64) -> i32, packed(device: u64, objectType: i32, objectHandle: u64, privateDataSlot: u64, data: u64));
+command!(713, vkSetPrivateData(device: u64, objectType: i32, objectHandle: u64, privateDataSlot: u64, data: u64) -> i32, packed(device: u64, objectType: i32, privateDataSlot: u64, data: u64, objectHandle: u64));
 command!(714, vkSetSwapchainPresentTimingQueueSizeEXT(device: u64, swapchain: u64, size: u32) -> i32, packed(device: u64, swapchain: u64, size: u32));
 command!(715, vkShutdownLatencyDeviceLegacyNV(device: u64) -> (), packed(device: u64));
 command!(716, vkSignalSemaphore(device: u64, pSignalInfo: Ptr) -> i32, packed(device: u64, pSignalInfo: Ptr));

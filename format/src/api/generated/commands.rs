@@ -2099,9 +2099,9 @@ CommandInfo { name: "vkDebugReportMessageEXT", size: 52, returns: None, returns_
     value("instance", 0, Handle(1)),
     value("flags", 8, Enum(90)),
     value("objectType", 12, Enum(89)),
-    any_handle("object", 16, at(12, 4), true),
-    value("location", 24, Scalar(U64)),
-    value("messageCode", 32, Scalar(I32)),
+    any_handle("object", 28, at(12, 4), true),
+    value("location", 16, Scalar(U64)),
+    value("messageCode", 24, Scalar(I32)),
     pointer("pLayerPrefix", 36, Scalar(Byte), Len::Text),
     pointer("pMessage", 44, Scalar(Byte), Len::Text),
 ] },
@@ -3365,8 +3365,8 @@ CommandInfo { name: "vkGetPipelinePropertiesEXT", size: 24, returns: Some(Enum(3
 CommandInfo { name: "vkGetPrivateData", size: 36, returns: None, returns_status: false, role: Role::Plain, outputs_on_failure: false, hidden: false, call: args::vkGetPrivateData::call, parameters: &[
     value("device", 0, Handle(3)),
     value("objectType", 8, Enum(91)),
-    any_handle("objectHandle", 12, at(8, 4), false),
-    value("privateDataSlot", 20, Handle(1000295000)),
+    any_handle("objectHandle", 20, at(8, 4), false),
+    value("privateDataSlot", 12, Handle(1000295000)),
     pointer("pData", 28, Scalar(U64), Len::One).flow(Out),
 ] },
 CommandInfo { name: "vkGetQueryPoolResults", size: 52, returns: Some(Enum(34)), returns_status: true, role: Role::Plain, outputs_on_failure: false, hidden: false, call: args::vkGetQueryPoolResults::call, parameters: &[
@@ -3821,9 +3821,9 @@ CommandInfo { name: "vkSetLocalDimmingAMD", size: 20, returns: None, returns_sta
 CommandInfo { name: "vkSetPrivateData", size: 36, returns: Some(Enum(34)), returns_status: true, role: Role::Plain, outputs_on_failure: false, hidden: false, call: args::vkSetPrivateData::call, parameters: &[
     value("device", 0, Handle(3)),
     value("objectType", 8, Enum(91)),
-    any_handle("objectHandle", 12, at(8, 4), false),
-    value("privateDataSlot", 20, Handle(1000295000)),
-    value("data", 28, Scalar(U64)),
+    any_handle("objectHandle", 28, at(8, 4), false),
+    value("privateDataSlot", 12, Handle(1000295000)),
+    value("data", 20, Scalar(U64)),
 ] },
 CommandInfo { name: "vkSetSwapchainPresentTimingQueueSizeEXT", size: 20, returns: Some(Enum(34)), returns_status: true, role: Role::Plain, outputs_on_failure: false, hidden: false, call: args::vkSetSwapchainPresentTimingQueueSizeEXT::call, parameters: &[
     value("device", 0, Handle(3)),
