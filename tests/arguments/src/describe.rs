@@ -1,7 +1,7 @@
 //! A call's arguments as JSON: all that a driver may read, and nothing else.
 //!
 //! Numbers are their bits. A handle is `"@KIND:VALUE"`, a value that belongs to the program is `"host:VALUE"` or, if a driver
-//! can do without it, `"optional:VALUE"`. An output is `"out"`, or the list of its chained structs.
+//! can do without it, `"optional:VALUE"`. An output is `"out"`, or the chain and arrays that the program has set up in it.
 
 use crate::walk::Position;
 use ash::vk::{self, DescriptorType, ObjectType};
@@ -63,7 +63,8 @@ fn fields(at: Position, rows: &[Field], is_output: bool) -> Map<String, Value> {
         let stride = |other: &Field| if let Shape::Pointer(how) = other.shape { how.stride } else { None };
         rows.iter().filter_map(stride).any(|stride| stride.offset == row.offset)
     };
-    let wanted = rows.iter().filter(|row| !is_stride(row) && (!is_output || matches!(row.shape, Shape::Chain)));
+    let is_set_up = |row: &Field| matches!(row.shape, Shape::Chain) || row.flow == Flow::Out;
+    let wanted = rows.iter().filter(|row| !is_stride(row) && (!is_output || is_set_up(row)));
     wanted.map(|row| (row.name.to_owned(), field(at, row, is_output || row.flow == Flow::Out))).collect()
 }
 

@@ -16,9 +16,29 @@ const LINKS_PER_STRUCT: usize = 6;
 /// Commands in which a length is worked out from other numbers, so that all of those must be small.
 const SIZED_BY_RULE: [&str; 3] = ["vkCopyMemoryToImage", "vkCopyImageToMemory", "vkGetDeviceFaultInfoEXT"];
 
-/// The structs that can be chained to another.
-pub fn chainable() -> BTreeSet<u16> {
-    (0..STRUCTS.len() as u16).filter(|&id| !STRUCTS[usize::from(id)].extends.is_empty()).collect()
+/// The chainable structs that no call has had yet. They are chained wherever they fit, and others now and then.
+pub struct Unseen(pub RefCell<BTreeSet<&'static str>>);
+
+impl Default for Unseen {
+    fn default() -> Self {
+        Self(RefCell::new(STRUCTS.iter().filter(|info| !info.extends.is_empty()).map(|info| info.name).collect()))
+    }
+}
+
+impl Unseen {
+    fn has(&self, name: &str) -> bool {
+        self.0.borrow().contains(name)
+    }
+
+    /// Strikes out the structs in a call's description, and says whether any was new.
+    pub fn strike(&self, description: &serde_json::Value) -> bool {
+        crate::describe::chained(description).into_iter().filter(|&name| self.0.borrow_mut().remove(name)).count() > 0
+    }
+
+    /// Calls `attempt`, which says whether it struck any out, until it has failed to this many times in a row.
+    pub fn exhaust(patience: u64, mut attempt: impl FnMut() -> bool) {
+        while (0..patience).any(|_| attempt()) {}
+    }
 }
 
 /// What the arguments are made from.
@@ -28,8 +48,7 @@ pub trait Source {
     /// A handle of this kind.
     fn object(&self, kind: ObjectKind) -> u64;
 
-    /// Whether to chain this struct where it fits.
-    fn wants(&self, id: u16) -> bool;
+    fn unseen(&self) -> &Unseen;
 
     /// A value for a member or parameter that cannot be left to chance.
     fn fixed(&self, _holder: &str, _field: &str) -> Option<u64> {
@@ -191,9 +210,13 @@ impl Maker<'_> {
             };
             let fits = |&link: &u16| STRUCTS[usize::from(link)].extends.contains(&id) && !is_enclosing(link);
             let mut last = place;
-            for link in
-                (0..STRUCTS.len() as u16).filter(fits).filter(|&link| self.source.wants(link)).take(LINKS_PER_STRUCT)
-            {
+            let mut links: Vec<_> = (0..STRUCTS.len() as u16).filter(fits).collect();
+            self.random.borrow_mut().shuffle(&mut links);
+            let wanted = |&link: &u16| {
+                self.source.unseen().has(STRUCTS[usize::from(link)].name)
+                    || self.between(0, links.len() as u64 + 1) == 0
+            };
+            for link in links.iter().copied().filter(wanted).take(LINKS_PER_STRUCT) {
                 write(last, 8, 8, self.new_struct(at, link) as u64);
                 // The new struct may have come with a chain of its own.
                 while let next @ 1.. = (Position { this: last, ..at }).pointer(8) as usize {

@@ -2,6 +2,8 @@
 //!
 //! Only the first program is for a real driver, since those read some of the rest.
 
+#![allow(clippy::field_reassign_with_default)]
+
 use crate::kit::*;
 use ash::vk::{self, DescriptorType as Kind, DynamicState as Dynamic, ShaderStageFlags as Stage};
 use std::ptr::null;
