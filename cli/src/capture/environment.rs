@@ -38,13 +38,19 @@ impl Environment {
     pub fn apply(&self, command: &mut Command) {
         let current = |name| env::var_os(name).unwrap_or_default();
         let manifests = Manifest::Explicit.folder(self.0.path()).into_os_string();
-        command.env(ADDED_PATH, joined(&manifests, &current(ADDED_PATH)));
-        if let Some(paths) = env::var_os(ONLY_PATH) {
-            command.env(ONLY_PATH, joined(&paths, &manifests));
-        }
         // The first layer is nearest to the program. A user who names this one has chosen its place.
-        if !env::split_paths(&current(LAYERS)).any(|layer| layer == Path::new(LAYER_NAME)) {
+        let place = env::split_paths(&current(LAYERS)).position(|layer| layer == Path::new(LAYER_NAME));
+        if place.is_none() {
             command.env(LAYERS, joined(LAYER_NAME.as_ref(), &current(LAYERS)));
+        }
+        // Some loaders, such as 1.3.239, stack layers in the order in which they find them.
+        let search_path = |name| match place {
+            None | Some(0) => joined(&manifests, &current(name)),
+            Some(_) => joined(&current(name), &manifests),
+        };
+        command.env(ADDED_PATH, search_path(ADDED_PATH));
+        if env::var_os(ONLY_PATH).is_some() {
+            command.env(ONLY_PATH, search_path(ONLY_PATH));
         }
         command.env(variable::REPORT_TO, self.reports());
     }

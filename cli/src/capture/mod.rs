@@ -90,7 +90,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     };
     traces.iter().for_each(|trace| say(trace.announcement()));
     if ended.exit != Exit::Code(SUCCESS) || main.has_died() {
-        crash::say_short_report(&main.path);
+        crash::say_short_report(main.short_path());
     }
     Ok(status_of(ended.exit))
 }

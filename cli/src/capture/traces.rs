@@ -64,9 +64,13 @@ impl Trace {
         Some((self.has_died() && summary.unfinished > 0, summary.submits, summary.calls))
     }
 
+    /// Its path from the current folder, if it lies under that.
+    pub fn short_path(&self) -> &Path {
+        self.path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(&self.path)
+    }
+
     pub fn announcement(&self) -> String {
-        let here = std::env::current_dir().unwrap_or_default();
-        let path = self.path.strip_prefix(here).unwrap_or(&self.path).display();
+        let path = self.short_path().display();
         let size = words::bytes(fs::metadata(&self.path).map_or(0, |metadata| metadata.len()));
         let remark = match self.ending {
             Ending::Running | Ending::Stopped(_) => format!("; {}", self.ending),

@@ -41,11 +41,6 @@ pub(super) fn read(mut reader: Reader, progress: &mut dyn FnMut(u64, u64)) -> Re
         loss: state.loss,
         objects: Vec::new(),
     };
-    if let Some(loss) = &mut report.loss {
-        let submitted = report.in_flight.iter().flat_map(|submit| &submit.command_buffers);
-        let place = |stall: &Stall| submitted.clone().position(|buffer| buffer.id == stall.command_buffer);
-        loss.stalls.sort_by_cached_key(|stall| (stall.started <= stall.finished, place(stall).unwrap_or(usize::MAX)));
-    }
     (report.cause, report.suspects) = cause::judge(&report);
     report
 }
@@ -94,6 +89,7 @@ impl State {
                 };
                 (loss.breadcrumbs, loss.stalls) =
                     (Some(method), unfinished.into_iter().take(NOTED).map(stall).collect());
+                loss.stalls.sort_by_key(|stall| stall.started <= stall.finished);
             }
             _ => {}
         }

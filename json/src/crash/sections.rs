@@ -14,9 +14,16 @@ use vktape_format::objects::Mention;
 use vktape_format::recording::{Named, Recorded, Shader};
 use vktape_format::schema::Schema;
 
-/// How many elements of an array are shown: in an unfinished call, and in any other.
-const MOST_IN_FULL: usize = 64;
-const MOST_IN_BRIEF: usize = 4;
+/// How much of a call is shown: of each array, and of the text of its Input and of its Output.
+#[derive(Clone, Copy)]
+struct Detail {
+    elements: usize,
+    bytes: usize,
+}
+
+const FULL: Detail = Detail { elements: 64, bytes: usize::MAX };
+const BRIEF: Detail = Detail { elements: 4, bytes: 280 };
+
 /// How many calls, submits or command buffers a list shows, in the whole report and in the short one.
 const LISTED: usize = 16;
 const LISTED_IN_SHORT: usize = 4;
@@ -59,7 +66,7 @@ pub fn text(report: &Report) -> String {
     section("Objects", report.objects.iter().flat_map(|object| object_lines(object, schema)).collect());
     let thread_lines = |calls: &Vec<Call>| {
         let heading = calls.first().map(|call| thread(report, call.thread)).unwrap_or_default();
-        under(heading, calls.iter().map(|call| call_line(call, schema, MOST_IN_BRIEF)))
+        under(heading, calls.iter().map(|call| call_line(call, schema, BRIEF)))
     };
     section("Last finished calls", some_of(&report.recent, LISTED, thread_lines));
     lines.iter().map(|line| printable(line) + "\n").collect()
@@ -70,9 +77,12 @@ pub fn short(report: &Report) -> Lines {
     let schema = &report.schema;
     let first_stall = report.loss.iter().flat_map(|loss| loss.stalls.first());
     let running = first_stall.flat_map(|stall| &stall.first_unfinished).flat_map(|first| recorded_lines(first, schema));
-    let calls = some_of(&report.unfinished, LISTED_IN_SHORT, |call| vec![call_line(call, schema, MOST_IN_BRIEF)]);
+    let calls = some_of(&report.unfinished, LISTED_IN_SHORT, |call| vec![call_line(call, schema, BRIEF)]);
     let misused = report.objects.iter().filter_map(|object| misuse(object, schema)).take(LISTED_IN_SHORT);
-    [ending(report), verdict(report)].into_iter().chain(indented(running.chain(calls).chain(misused))).collect()
+    [format!("{}: {}.", report.summary.start.program, ending(report)), verdict(report)]
+        .into_iter()
+        .chain(indented(running.chain(calls).chain(misused)))
+        .collect()
 }
 
 /// A recorded command with its labels, pipeline and shaders.
@@ -92,7 +102,7 @@ pub fn recorded_lines(recorded: &Recorded, schema: &Schema) -> Lines {
             shader.made_by
         )]
     }));
-    under(call_line(&recorded.call, schema, MOST_IN_BRIEF), lines)
+    under(call_line(&recorded.call, schema, BRIEF), lines)
 }
 
 /// `VK_SHADER_STAGE_CLOSEST_HIT_BIT_KHR` is `closest hit`.
@@ -140,11 +150,23 @@ fn thread(report: &Report, number: u32) -> String {
     name.map_or_else(|| format!("t{number}"), |name| format!("t{number} {}", quoted(name.as_bytes())))
 }
 
-fn call_line(call: &Call, schema: &Schema, most: usize) -> String {
-    let mut out = format!("call {} ", call.id).into_bytes();
-    let is_whole = Half::input_of(call, schema).is_some_and(|input| input.input_text(&mut out, most).is_ok())
-        && Half::output_of(call, schema).is_none_or(|output| output.output_text(&mut out, most).is_ok());
-    if is_whole { String::from_utf8_lossy(&out).into_owned() } else { format!("{}(...)", title(call, schema)) }
+fn call_line(call: &Call, schema: &Schema, detail: Detail) -> String {
+    let (mut input, mut output) = (Vec::new(), Vec::new());
+    let is_whole = Half::input_of(call, schema)
+        .is_some_and(|half| half.input_text(&mut input, detail.elements).is_ok())
+        && Half::output_of(call, schema).is_none_or(|half| half.output_text(&mut output, detail.elements).is_ok());
+    let cut = |text: &[u8], ending: &str| {
+        let text = String::from_utf8_lossy(text);
+        if text.len() <= detail.bytes {
+            return text.into_owned();
+        }
+        let start = &text[..text.floor_char_boundary(detail.bytes)];
+        format!("{}, {ending}", start.rsplit_once(", ").map_or(start, |(values, _)| values))
+    };
+    match is_whole {
+        true => format!("call {} {}{}", call.id, cut(&input, "...)"), cut(&output, "...")),
+        false => format!("{}(...)", title(call, schema)),
+    }
 }
 
 fn unfinished_lines(report: &Report, call: &Call) -> Lines {
@@ -155,7 +177,7 @@ fn unfinished_lines(report: &Report, call: &Call) -> Lines {
         let argument = unreadable(call, &report.schema).unwrap_or_else(|| "an argument".into());
         format!("It never reached the driver: the layer was reading {argument} at {address:#x}.")
     });
-    under(heading, [call_line(call, &report.schema, MOST_IN_FULL)].into_iter().chain(torn))
+    under(heading, [call_line(call, &report.schema, FULL)].into_iter().chain(torn))
 }
 
 fn submit_lines(report: &Report, submit: &Submit) -> Lines {
@@ -182,13 +204,13 @@ fn misuse(object: &Involved, schema: &Schema) -> Option<String> {
 }
 
 fn object_lines(object: &Involved, schema: &Schema) -> Lines {
-    let made = object.made_by.iter().map(|call| format!("made by {}", call_line(call, schema, MOST_IN_BRIEF)));
+    let made = object.made_by.iter().map(|call| format!("made by {}", call_line(call, schema, BRIEF)));
     let destroyed = object.destroyed_by.as_ref().map(|call| format!("destroyed by {}", title(call, schema)));
     under(name(&object.named, schema), made.chain(misuse(object, schema).or(destroyed)))
 }
 
 fn loss_lines(report: &Report, loss: &Loss) -> Lines {
-    let mut lines = vec![format!("Reported by {}", call_line(&loss.call, &report.schema, MOST_IN_BRIEF))];
+    let mut lines = vec![format!("Reported by {}", call_line(&loss.call, &report.schema, BRIEF))];
     lines.extend((!loss.description.is_empty()).then(|| format!("The driver says: {}", loss.description)));
     lines.extend(some_of(&loss.faults, LISTED, |fault| {
         let (kind, within) = (fault_kind(fault.at.kind), count(fault.at.precision.max(1), "byte"));
