@@ -32,6 +32,7 @@ mod pipelines;
 mod polling;
 mod swapchains;
 mod threads;
+mod tools;
 
 type Program = (&'static str, unsafe fn());
 
@@ -46,6 +47,7 @@ const TOPICS: &[&[Program]] = &[
     polling::PROGRAMS,
     swapchains::PROGRAMS,
     threads::PROGRAMS,
+    tools::PROGRAMS,
 ];
 
 fn main() {

@@ -1,0 +1,181 @@
+//! Files that are not traces, are damaged, or are over a limit, get a clear answer from every reader.
+
+use super::forged::{Forge, varint};
+use serde_json::{Value, json};
+use std::ops::Range;
+use vktape_format::codec::CodecError;
+use vktape_format::crash::{Cause, Report};
+use vktape_format::file::record::{self, RecordHeader};
+use vktape_format::filter::Selection;
+use vktape_format::{Reader, limits};
+use vktape_json::dump::{Format, dump};
+use vktape_tests::{Finished, Rig};
+
+#[test]
+fn a_file_that_cannot_be_opened_gets_one_line_and_status_2() {
+    let rig = Rig::null();
+    Forge::new(&rig).exit();
+    let mut newer = std::fs::read(rig.path("trace")).unwrap();
+    newer[8..16].copy_from_slice(&[9u32.to_le_bytes(), (!9u32).to_le_bytes()].concat());
+    for (name, bytes) in [("empty", &b""[..]), ("text", b"not a trace"), ("newer", &newer), ("folder/file", b"")] {
+        rig.write(name, bytes);
+    }
+    rig.run("mkfifo pipe").exits(0);
+    for (name, words) in [
+        ("missing", "No such file or directory"),
+        ("empty", "the file is empty"),
+        ("text", "not a vktape trace"),
+        ("newer", "written in trace format 9"),
+        ("folder", "Is a directory"),
+        ("pipe", ""),
+    ] {
+        for command in ["info", "info --json", "dump", "crash", "crash --json", "crash --bundle out", "reduce -o out"] {
+            let finished =
+                rig.run(&format!("vktape {command} {name}")).exits(2).says(&format!("vktape: {name}: {words}"));
+            assert_eq!((finished.stderr.lines().count(), &*finished.stdout), (1, ""), "{finished}");
+        }
+    }
+    assert!(!rig.path("out").exists());
+}
+
+/// What the readers make of these bytes: the dump, and whether the trace is complete. `None` if it does not open.
+fn read(bytes: &[u8]) -> Option<(Vec<u8>, bool)> {
+    let open = || Reader::from_bytes(bytes.to_vec());
+    let (report, mut lines) = (Report::of(open, &mut |_, _| {}).ok()?, Vec::new());
+    let outcome = dump(&mut open().unwrap(), Selection::default(), Format::JsonLines, &mut lines, &mut |_, _| {});
+    assert_eq!(outcome.is_err(), report.summary.damage.is_some());
+    assert!(outcome.is_ok() || report.cause == Cause::Unknown, "damage must not look like a crash");
+    assert_eq!(vktape_json::crash::text(&report).contains("damaged near byte"), outcome.is_err());
+    Some((lines, report.summary.is_complete()))
+}
+
+/// A real trace, small enough to be read once for each of its bytes.
+fn captured(program: &str, status: i32) -> (Rig, Vec<u8>) {
+    let rig = Rig::null();
+    rig.capture("--compression zstd", program).exits(status);
+    let bytes = std::fs::read(rig.path("trace")).unwrap();
+    (rig, bytes)
+}
+
+#[test]
+fn a_trace_that_is_cut_or_has_a_byte_changed_gives_only_what_is_right() {
+    let (_, whole) = captured("programs instance-only", 0);
+    let (right, is_complete) = read(&whole).unwrap();
+    assert!(is_complete && !right.is_empty());
+    let mut random = fastrand::Rng::with_seed(3);
+    for at in 0..whole.len() {
+        let mut changed = whole.clone();
+        changed[at] ^= random.u8(1..);
+        for (lines, is_complete) in [read(&whole[..at]), read(&changed)].into_iter().flatten() {
+            assert!(right.starts_with(&lines) && !is_complete, "at byte {at}");
+        }
+    }
+}
+
+#[test]
+fn a_cut_trace_gives_what_precedes_the_cut_and_says_where_it_is() {
+    let rig = Rig::null();
+    let mut forge = Forge::new(&rig);
+    (0..200_000).for_each(|_| _ = forge.call("vkCmdDraw", json!({})));
+    forge.exit();
+    let whole = std::fs::read(rig.path("trace")).unwrap();
+    rig.write("trace", &whole[..whole.len() - 40]);
+    let info = rig.run("vktape info trace --json").exits(0).json();
+    let calls = info["calls"].as_u64().unwrap();
+    assert!((100_000..200_000).contains(&calls) && info["complete"] == false, "{info}");
+    let words = format!("damaged near byte {}, after call {calls}", info["damage"]["offset"]);
+    let dump = rig.run("vktape dump trace").exits(2).says(&words);
+    assert_eq!(dump.stdout.lines().count() as u64, 1 + calls);
+    rig.run("vktape crash trace").exits(0).says(&words);
+}
+
+/// Where each record lies in a trace, its header included.
+fn records(bytes: &[u8]) -> Vec<(RecordHeader, Range<usize>)> {
+    let at = |start: usize| {
+        let header = RecordHeader::parse(bytes.get(start..)?.first_chunk()?)?;
+        Some((header, start..start + record::HEADER_SIZE + header.stored_size as usize))
+    };
+    std::iter::successors(at(vktape_format::file::header::SIZE as usize), |(_, range)| at(range.end)).collect()
+}
+
+#[test]
+fn changed_bytes_in_a_journal_cause_no_panic() {
+    let (_, whole) = captured("programs unreadable-shader", 128 + libc::SIGSEGV);
+    let journals = records(&whole).into_iter().filter(|(header, _)| header.kind == record::RecordKind::Journal);
+    let used: Vec<_> = journals.flat_map(|(_, range)| range).filter(|&at| whole[at] != 0).collect();
+    let (right, mut random) = (read(&whole).unwrap().0, fastrand::Rng::with_seed(5));
+    let differs = |_: &u32| {
+        let mut changed = whole.clone();
+        (0..random.u32(1..4)).for_each(|_| changed[used[random.usize(..used.len())]] = random.u8(..));
+        read(&changed).unwrap().0 != right
+    };
+    assert!((0..1000).filter(differs).count() > 100, "the changes missed the packets");
+}
+
+/// Runs a reader under a cap of 1 GiB of address space and 20 s of processor time.
+fn capped(rig: &Rig, command: &str) -> Finished {
+    rig.job("sh -c").arg(format!("ulimit -v 1048576; ulimit -t 20; exec vktape {command} trace")).run()
+}
+
+#[track_caller]
+fn is_refused(rig: &Rig, why: impl ToString) {
+    let why = why.to_string();
+    assert_eq!(capped(rig, "dump --format jsonl").exits(2).says(&why).stderr.lines().count(), 1);
+    assert_eq!(capped(rig, "crash --json").exits(0).says(&why).json()["complete"], false);
+}
+
+fn with_packet(rig: &Rig, command: &str, payload: &[u8]) {
+    let mut forge = Forge::new(rig);
+    forge.input(command, payload);
+    forge.exit();
+}
+
+#[test]
+fn a_count_beyond_the_packet_or_the_limit_is_refused() {
+    let rig = Rig::null();
+    let fences = |count: usize, present: usize| {
+        let mut payload = vec![0; 12];
+        varint(&mut payload, count as u64 + 1);
+        payload.resize(payload.len() + 8 * present, 1);
+        payload
+    };
+    with_packet(&rig, "vkResetFences", &fences(1 << 60, 1));
+    is_refused(&rig, CodecError::Short);
+    with_packet(&rig, "vkResetFences", &fences(4 * limits::HANDLES, 4 * limits::HANDLES));
+    is_refused(&rig, "the limit on the handles of one call");
+}
+
+#[test]
+fn a_packet_or_a_record_over_its_limit_is_refused() {
+    let rig = Rig::null();
+    with_packet(&rig, "vkCmdUpdateBuffer", &vec![0; limits::PACKET_BYTES + (1 << 20)]);
+    is_refused(&rig, "a packet is over the size limit");
+
+    Forge::new(&rig).exit();
+    let mut bytes = std::fs::read(rig.path("trace")).unwrap();
+    let Range { start, end } = records(&bytes)[1].1;
+    let (header, stored) = bytes[start..end].split_first_chunk_mut().unwrap();
+    header[20..24].copy_from_slice(&u32::MAX.to_le_bytes());
+    let checksum = record::checksum(header, stored);
+    header[24..].copy_from_slice(&checksum);
+    rig.write("trace", bytes);
+    is_refused(&rig, "a record's header is malformed");
+}
+
+#[test]
+fn a_chain_that_is_too_long_or_too_deep_is_refused() {
+    let rig = Rig::null();
+    let with_chain = |chain: Value| {
+        let mut forge = Forge::new(&rig);
+        forge.call("vkCreateFence", json!({ "pCreateInfo": { "pNext": chain } }));
+        forge.exit();
+    };
+    let long = |links| vec![json!(["VkExportFenceCreateInfo", {}]); links].into();
+    with_chain(long(limits::CHAIN_LENGTH));
+    capped(&rig, "dump").exits(0);
+    with_chain(long(limits::CHAIN_LENGTH + 1));
+    is_refused(&rig, "the limit on the length of a chain");
+    let deeper = |chain, _| json!([["VkComputePipelineCreateInfo", { "stage": { "pNext": chain } }]]);
+    with_chain((0..limits::DEPTH).fold(Value::Null, deeper));
+    is_refused(&rig, "the limit on nesting");
+}
