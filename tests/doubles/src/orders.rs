@@ -1,6 +1,6 @@
 //! Orders, which tell the null driver (`VKTAPE_NULL`) or the fault layer (`VKTAPE_FAULT`) what to do wrong.
 //!
-//! They are separated by spaces, and each is `EFFECT[=NUMBER][:COMMAND[,nth=N][,ARGUMENT=VALUE]...]`, as in
+//! They are separated by spaces, and each is `EFFECT[=NUMBER][:COMMAND[,nth=N][,ARGUMENT=VALUE[|VALUE]...]...]`, as in
 //! `crash:vkCmdDispatch,groupCountX=13` or `fail=-2:vkCreateBuffer,pCreateInfo.size=64,nth=2`. An order without a
 //! command is about every call. Both know these effects, which happen inside the call:
 //!
@@ -27,7 +27,7 @@ pub struct Order {
     number: i64,
     command: Option<u16>,
     /// JSON pointers into the call's description, with the values wanted there.
-    arguments: Vec<(String, u64)>,
+    arguments: Vec<(String, Vec<u64>)>,
     nth: Option<u64>,
     matched: AtomicU64,
     arrivals: (Mutex<u64>, Condvar),
@@ -43,7 +43,10 @@ impl Order {
         for part in parts {
             match part.split_once('=')? {
                 ("nth", value) => nth = Some(value.parse().ok()?),
-                (path, value) => arguments.push((format!("/{}", path.replace('.', "/")), value.parse().ok()?)),
+                (path, value) => {
+                    let values = value.split('|').map(|value| value.parse().ok()).collect::<Option<_>>()?;
+                    arguments.push((format!("/{}", path.replace('.', "/")), values));
+                }
             }
         }
         let (matched, arrivals) = Default::default();
@@ -54,7 +57,9 @@ impl Order {
         let has_arguments = || {
             // SAFETY: a `Call` holds valid arguments.
             let given = unsafe { describe::inputs(call.id(), call.args, facts) };
-            self.arguments.iter().all(|(path, value)| given.pointer(path).is_some_and(|given| given == value))
+            self.arguments.iter().all(|(path, values)| {
+                values.iter().any(|value| given.pointer(path).is_some_and(|given| given == value))
+            })
         };
         self.command.is_none_or(|command| command == call.id())
             && (self.arguments.is_empty() || has_arguments())

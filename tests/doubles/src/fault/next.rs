@@ -1,7 +1,7 @@
 //! What lies below the fault layer, for each instance and device.
 
 use super::{differences, execution};
-use crate::call::Call;
+use crate::call::{self, Call};
 use ash::vk;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
@@ -124,7 +124,12 @@ pub unsafe fn create_device(call: Call) -> u64 {
         own.pCreateInfo = Ptr::to(&info);
         let instance = Next::of(own.physicalDevice).handle;
         let create = (link.instance_proc_address)(instance, Ptr::to(c"vkCreateDevice".as_ptr()));
+        // The driver would refuse the feature, so it is off for the length of the call.
+        let mut absent = vk::PhysicalDeviceFaultFeaturesEXT::default();
+        let fault = call::link(info.p_next, absent.s_type).unwrap_or(&mut absent);
+        let wanted = std::mem::take(&mut fault.device_fault);
         let result = (call.name.command().call)(create as _, (&raw const own).cast());
+        fault.device_fault = wanted;
         if result == 0 {
             Next::add(*own.pDevice.get(), link.device_proc_address);
         }

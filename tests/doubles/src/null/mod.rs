@@ -2,6 +2,8 @@
 //!
 //! It appends a line of JSON to the file `$VKTAPE_NULL_LOG` when a call enters, `{event: "enter", thread, call, args}`,
 //! and when it leaves, `{event: "leave", thread, call, made}`. [`describe`] says how values are written.
+//!
+//! It has one effect of its own: with `never-wait`, every wait and poll succeeds at once.
 
 mod device;
 mod handles;
@@ -28,7 +30,7 @@ struct Driver {
 }
 
 static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver {
-    orders: Orders::from_variable("VKTAPE_NULL", &[]),
+    orders: Orders::from_variable("VKTAPE_NULL", &["never-wait"]),
     log: std::env::var_os("VKTAPE_NULL_LOG")
         .map(|path| File::options().create(true).append(true).open(path).expect("the log is writable")),
     facts: Facts::default(),
@@ -53,7 +55,8 @@ impl Driver {
         unsafe {
             self.facts.before(call.id(), call.args);
             let listed = self.handles.answer(call, &self.facts);
-            let result = self.resources.answer(call).or_else(|| self.work.answer(call)).unwrap_or(listed);
+            let work = || if self.orders.setting("never-wait").is_some() { None } else { self.work.answer(call) };
+            let result = self.resources.answer(call).or_else(work).unwrap_or(listed);
             self.facts.after(call.id(), call.args);
             result
         }
