@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use wildmatch::WildMatch;
 
 /// A packet must meet every condition that is given, and meets one by matching any of its values.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     pub frames: Option<Ranges>,
     pub threads: Vec<u32>,
@@ -20,6 +20,8 @@ pub struct Filter {
 #[derive(Default)]
 pub struct Selection {
     filter: Filter,
+    /// Whether the filter has any condition.
+    is_narrow: bool,
     patterns: Vec<WildMatch>,
     /// Whether the command with each tag matches a pattern.
     commands: HashMap<u16, bool>,
@@ -59,12 +61,15 @@ impl Selection {
             });
         }
         let patterns = filter.calls.iter().map(|pattern| WildMatch::new(pattern)).collect();
-        Ok(Self { filter, patterns, producers, ..Self::default() })
+        Ok(Self { is_narrow: filter != Filter::default(), filter, patterns, producers, ..Self::default() })
     }
 
     /// Must see every packet, in order, with what [`Tracker::observe`] gave for it.
     #[inline]
     pub fn selects(&mut self, packet: &Packet, mentions: &[Mention]) -> bool {
+        if !self.is_narrow {
+            return true;
+        }
         if packet.kind == PacketKind::Output {
             return self.open.remove(&packet.id);
         }

@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 use std::ops::Range;
 use vktape_format::codec::CodecError;
 use vktape_format::crash::{Cause, Report};
+use vktape_format::file::header;
+use vktape_format::file::packet::Tag;
 use vktape_format::file::record::{self, RecordHeader};
 use vktape_format::filter::Selection;
+use vktape_format::schema::{Definition, EnumDef};
 use vktape_format::{Reader, limits};
 use vktape_json::dump::{Format, dump};
 use vktape_tests::{Finished, Rig};
@@ -95,7 +98,7 @@ fn records(bytes: &[u8]) -> Vec<(RecordHeader, Range<usize>)> {
         let header = RecordHeader::parse(bytes.get(start..)?.first_chunk()?)?;
         Some((header, start..start + record::HEADER_SIZE + header.stored_size as usize))
     };
-    std::iter::successors(at(vktape_format::file::header::SIZE as usize), |(_, range)| at(range.end)).collect()
+    std::iter::successors(at(header::SIZE as usize), |(_, range)| at(range.end)).collect()
 }
 
 #[test]
@@ -160,6 +163,43 @@ fn a_packet_or_a_record_over_its_limit_is_refused() {
     header[24..].copy_from_slice(&checksum);
     rig.write("trace", bytes);
     is_refused(&rig, "a record's header is malformed");
+}
+
+#[test]
+fn a_trace_without_watermarks_is_refused_before_it_fills_memory() {
+    let rig = Rig::null();
+    let mut forge = Forge::new(&rig);
+    (0..3 * (limits::PENDING_BYTES >> 20)).for_each(|_| forge.packet(Tag::MEMORY, &[0; 1 << 20]));
+    forge.exit();
+    let bytes = std::fs::read(rig.path("trace")).unwrap();
+    let kept = records(&bytes).into_iter().filter(|(header, _)| header.kind != record::RecordKind::Watermark);
+    let kept = std::iter::once(0..header::SIZE as usize).chain(kept.map(|(_, range)| range));
+    rig.write("trace", kept.map(|range| &bytes[range]).collect::<Vec<_>>().concat());
+    is_refused(&rig, "too much lies between two watermarks");
+}
+
+#[test]
+fn a_schema_over_its_limit_is_refused() {
+    let rig = Rig::null();
+    let mut forge = Forge::new(&rig);
+    let values: Vec<_> = (0..1 << 13).map(|value| (value, "A".repeat(128))).collect();
+    for id in 0..=(limits::SCHEMA_BYTES >> 20) as u16 {
+        let def = EnumDef { name: "Large".into(), flags: false, size: 4, values: values.clone() };
+        forge.writer.define(&[Definition::Enum(u16::MAX - id, def)]);
+    }
+    forge.exit();
+    is_refused(&rig, "the schema is malformed or too large");
+}
+
+#[test]
+fn a_packet_just_within_its_limit_is_read_under_the_cap() {
+    let rig = Rig::null();
+    let (mut payload, size) = (vec![0; 32], limits::PACKET_BYTES - 64);
+    varint(&mut payload, size as u64 + 1);
+    payload.resize(payload.len() + size, 0);
+    with_packet(&rig, "vkCmdUpdateBuffer", &payload);
+    capped(&rig, "dump --format jsonl >/dev/null").exits(0);
+    capped(&rig, "crash").exits(0).says(&format!("{size} in all"));
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub const QUEUES: [u64; 2] = [0xa0, 0xa1];
 
 /// The rig's file `trace`, while it is being written.
 pub struct Forge {
-    writer: Writer,
+    pub writer: Writer,
     describer: Describer,
     calls: u64,
     /// The thread of the calls that follow.
