@@ -8,6 +8,7 @@ mod install;
 mod message;
 mod progress;
 mod reduce;
+mod replay;
 mod status;
 
 use clap::Parser;
@@ -19,6 +20,8 @@ use std::process::ExitCode;
 enum Command {
     /// Run a program and record its Vulkan calls
     Capture(capture::Arguments),
+    /// Run a trace's calls again
+    Replay(replay::Arguments),
     /// Summarise a trace
     Info(info::Arguments),
     /// Print a trace's calls
@@ -36,6 +39,7 @@ enum Command {
 fn main() -> ExitCode {
     status::exit_code(match Command::parse() {
         Command::Capture(arguments) => capture::run(arguments),
+        Command::Replay(arguments) => replay::run(arguments),
         Command::Info(arguments) => info::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Crash(arguments) => crash::run(arguments),

@@ -1,10 +1,10 @@
 //! The functions of one instance or device, by the names in the API tables.
 
 use ash::prelude::VkResult;
-use ash::vk;
+use ash::vk::{self, ObjectType};
 use std::ffi::{CStr, CString, c_void};
 use vktape_format::api::abi::{Args, Word};
-use vktape_format::api::{COMMANDS, Name};
+use vktape_format::api::{COMMANDS, Name, Type};
 
 pub struct Functions {
     by_name: Box<[usize]>,
@@ -53,4 +53,22 @@ impl Functions {
         // SAFETY: the caller's promise.
         unsafe { self.call(args) }.map_or(vk::Result::ERROR_EXTENSION_NOT_PRESENT, vk::Result::from_word).result()
     }
+}
+
+/// The type of the handle that a command is dispatched on; unknown for a global command.
+pub fn dispatched_on(name: Name) -> ObjectType {
+    match name.command().parameters.first() {
+        Some(first) if first.offset == 0 => {
+            ObjectType::from_raw(if let Type::Handle(kind) = first.ty { kind } else { 0 })
+        }
+        _ => ObjectType::UNKNOWN,
+    }
+}
+
+pub fn is_instance_level(name: Name) -> bool {
+    matches!(dispatched_on(name), ObjectType::INSTANCE | ObjectType::PHYSICAL_DEVICE)
+}
+
+pub fn is_device_level(name: Name) -> bool {
+    matches!(dispatched_on(name), ObjectType::DEVICE | ObjectType::QUEUE | ObjectType::COMMAND_BUFFER)
 }

@@ -11,7 +11,7 @@ mod results;
 pub mod submits;
 
 pub use edit::Editor;
-pub use functions::Functions;
+pub use functions::{Functions, dispatched_on, is_device_level, is_instance_level};
 pub use gpu::{Gpu, HostBuffer, Job, SetLoaderData};
 pub use intervals::Intervals;
 pub use physical::{Physical, enables};

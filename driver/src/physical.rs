@@ -123,24 +123,22 @@ impl Physical {
         note::Gpu { handle: self.handle.as_raw(), name, driver, vendor_id, device_id, api_version }
     }
 
-    /// Whether an instance made with `info` may use the command called `name`. The loader has the `2` queries under
-    /// both of their names whatever the instance asked for.
+    /// Those of an instance's functions that the tool may use for its own queries. The loader has the `2` queries
+    /// under both of their names, whatever the instance asked for.
     ///
     /// # Safety
-    /// `info` is valid.
-    pub unsafe fn may_query(info: &vk::InstanceCreateInfo, name: &str) -> bool {
+    /// The instance was made with `info`.
+    pub unsafe fn own_functions(info: &vk::InstanceCreateInfo, all: &Functions) -> Functions {
         // SAFETY: the caller's promise.
-        unsafe {
-            match name {
-                "vkGetPhysicalDeviceFeatures2" | "vkGetPhysicalDeviceProperties2" => {
-                    info.p_application_info.as_ref().is_some_and(|program| program.api_version >= vk::API_VERSION_1_1)
-                }
-                "vkGetPhysicalDeviceFeatures2KHR" | "vkGetPhysicalDeviceProperties2KHR" => {
-                    let names = slice(info.pp_enabled_extension_names, info.enabled_extension_count);
-                    names.iter().any(|&name| CStr::from_ptr(name) == ash::khr::get_physical_device_properties2::NAME)
-                }
-                _ => true,
-            }
-        }
+        let (has_core, has_extension) = unsafe {
+            let names = slice(info.pp_enabled_extension_names, info.enabled_extension_count);
+            (
+                info.p_application_info.as_ref().is_some_and(|program| program.api_version >= vk::API_VERSION_1_1),
+                names.iter().any(|&name| CStr::from_ptr(name) == ash::khr::get_physical_device_properties2::NAME),
+            )
+        };
+        let is_allowed =
+            |name: &str| if name.ends_with("2KHR") { has_extension } else { has_core || !name.ends_with('2') };
+        Functions::load(|name, _| if is_allowed(name.text()) { all.get(name) } else { std::ptr::null() })
     }
 }

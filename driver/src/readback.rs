@@ -5,7 +5,8 @@ use ash::prelude::VkResult;
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 use std::ops::Range;
 use std::sync::Arc;
-use vktape_format::api::format_info;
+use vktape_format::api::abi::Ptr;
+use vktape_format::api::{Facts, args, format_info, host_copy_bytes, slice};
 
 /// One layer and level of a colour image with one sample.
 #[derive(Clone, Copy, Debug)]
@@ -148,4 +149,27 @@ pub unsafe fn hash_ranges(base: *const u8, ranges: impl Iterator<Item = Range<u6
         });
     }
     hasher.digest()
+}
+
+/// The checksum of what a host image copy reads. The copy is made again into zeroed memory, since the caller's has
+/// padding that could hold anything.
+///
+/// # Safety
+/// `info` is valid.
+pub unsafe fn hash_host_copy(gpu: &Gpu, facts: &Facts, info: &vk::CopyImageToMemoryInfoEXT) -> VkResult<u64> {
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    // SAFETY: the caller's promise. Regions are laid out alike in both directions.
+    unsafe {
+        for region in slice(info.p_regions, info.region_count) {
+            let size = host_copy_bytes(facts, info.src_image, info.flags, &*std::ptr::from_ref(region).cast());
+            let mut bytes = vec![0u8; size.ok_or(vk::Result::ERROR_UNKNOWN)? as usize];
+            let own = [region.host_pointer(bytes.as_mut_ptr().cast())];
+            gpu.functions.run(args::vkCopyImageToMemory {
+                device: gpu.handle(),
+                pCopyImageToMemoryInfo: Ptr::to(&info.regions(&own)),
+            })?;
+            hasher.update(&bytes);
+        }
+    }
+    Ok(hasher.digest())
 }

@@ -65,7 +65,7 @@ pub enum AddressMethod {
     Arena,
 }
 
-/// What a create call must be given to put its object where the captured one was.
+/// What the replay of one call needs beyond its arguments, mostly to put its object where the captured one was.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Claim {
     Addresses(AddressMethod),
@@ -73,6 +73,8 @@ pub enum Claim {
     Address(u64),
     /// Opaque capture data, one for each object or part that the call made.
     Data(Vec<Vec<u8>>),
+    /// For a call that reads an image on the host: the XXH3 of what it must read.
+    Checksum(u64),
 }
 
 /// The payload of a Note packet. Readers pass over variants that they do not know, so add new ones at the end.
@@ -132,7 +134,7 @@ pub enum Note {
         present: u64,
         hash: u64,
     },
-    /// Stands between the Input and the Output of a create call.
+    /// Stands between the Input and the Output of its call.
     Claim(Claim),
     /// Where a buffer lay whose address the program never asked for. Comes before `DeviceLost`.
     BufferAddress {

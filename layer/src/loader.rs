@@ -6,9 +6,9 @@ use crate::threads;
 use ash::vk::{self, ObjectType};
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null;
-use vktape_driver::SetLoaderData;
+use vktape_driver::{SetLoaderData, dispatched_on};
 use vktape_format::api::abi::Args;
-use vktape_format::api::{Name, Type, args, chain};
+use vktape_format::api::{Name, args, chain};
 use vktape_format::note::Note;
 
 pub type GetProcAddr = unsafe extern "system" fn(u64, *const c_char) -> *const c_void;
@@ -97,16 +97,6 @@ pub unsafe extern "system" fn vkNegotiateLoaderLayerInterfaceVersion(negotiation
         (&raw mut (*negotiation).physical_proc_addr).write(physical_proc_addr);
     }
     vk::Result::SUCCESS
-}
-
-/// The type of the handle that a command is dispatched on; unknown for a global command.
-pub fn dispatched_on(name: Name) -> ObjectType {
-    match name.command().parameters.first() {
-        Some(first) if first.offset == 0 => {
-            ObjectType::from_raw(if let Type::Handle(kind) = first.ty { kind } else { 0 })
-        }
-        _ => ObjectType::UNKNOWN,
-    }
 }
 
 /// What to answer for a function for which the next layer answered `next`.

@@ -54,6 +54,7 @@ pub struct StackFrame {
 /// What `--verify` compared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checked {
+    pub has_checksums: bool,
     pub results: u64,
     pub frames: u64,
     pub readbacks: u64,
@@ -67,6 +68,10 @@ pub struct Report {
     pub message: String,
     /// The call at which it went wrong. A crash on one of the driver's own threads has none.
     pub call: Option<CallName>,
+    /// The calls that were running when the driver crashed or hung.
+    pub running: Vec<CallName>,
+    /// How the captured program ended.
+    pub captured_fate: Option<String>,
     /// The `VkResult` of that call, if it was an unexpected one.
     pub result: Option<String>,
     pub signal: Option<String>,
@@ -82,4 +87,62 @@ pub struct Report {
     pub checked: Checked,
     /// Under `--validate`, the id of each kind of error, such as its VUID.
     pub validation_errors: Vec<String>,
+}
+
+/// Why a replay cannot go on.
+#[derive(Debug)]
+pub(crate) struct Stop(pub Box<Report>);
+
+pub(crate) type Result<T> = std::result::Result<T, Stop>;
+
+impl Stop {
+    pub fn new(outcome: Outcome, message: impl std::fmt::Display) -> Self {
+        Self(Box::new(Report { outcome, message: message.to_string(), ..Report::default() }))
+    }
+
+    pub fn bad(message: impl std::fmt::Display) -> Self {
+        Self::new(Outcome::Bad, message)
+    }
+
+    pub fn unsupported(message: impl std::fmt::Display) -> Self {
+        Self::new(Outcome::Unsupported, message)
+    }
+
+    /// Names the call, unless one is named.
+    pub fn at(mut self, id: u64, call: &str) -> Self {
+        if self.0.call.is_none() {
+            let name = CallName { id, call: call.into() };
+            self.0.message = format!("{name}: {}", self.0.message);
+            self.0.call = Some(name);
+        }
+        self
+    }
+}
+
+impl From<vktape_format::Damage> for Stop {
+    fn from(damage: vktape_format::Damage) -> Self {
+        Self::bad(format_args!("the trace is {damage}"))
+    }
+}
+
+impl From<ash::vk::Result> for Stop {
+    fn from(error: ash::vk::Result) -> Self {
+        use ash::vk::Result as Code;
+        let outcome = match error {
+            Code::ERROR_DEVICE_LOST => Outcome::DeviceLost,
+            Code::ERROR_INCOMPATIBLE_DRIVER
+            | Code::ERROR_LAYER_NOT_PRESENT
+            | Code::ERROR_EXTENSION_NOT_PRESENT
+            | Code::ERROR_FEATURE_NOT_PRESENT
+            | Code::ERROR_FORMAT_NOT_SUPPORTED
+            | Code::ERROR_OUT_OF_DEVICE_MEMORY
+            | Code::ERROR_INVALID_OPAQUE_CAPTURE_ADDRESS
+            | Code::INCOMPATIBLE_SHADER_BINARY_EXT => Outcome::Unsupported,
+            _ => Outcome::Differs,
+        };
+        let name = vktape_format::api::result_name(error.as_raw());
+        let mut stop = Self::new(outcome, format_args!("the driver returned {name}"));
+        stop.0.result = Some(name);
+        stop
+    }
 }

@@ -257,6 +257,7 @@ HIDDEN = {
     "VK_NV_external_compute_queue": "its work is submitted outside Vulkan",
     "VK_VALVE_descriptor_set_host_mapping": "descriptors are written through an untracked mapping",
     "VK_NV_low_latency": "its data is opaque",
+    "VK_EXT_shader_module_identifier": "a pipeline made from an identifier has no code to replay",
     "VK_EXT_map_memory_placed": "the layer chooses where memory is mapped",
 }
 

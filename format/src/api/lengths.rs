@@ -3,7 +3,7 @@
 //! Each rule is `unsafe` for one reason: it may be asked only about the member that the tables name it for.
 
 use super::abi::Ptr;
-use super::{Site, args, format_info};
+use super::{Facts, Site, args, format_info};
 use ash::vk::{self, ImageAspectFlags as Aspect};
 
 pub unsafe fn setting_bytes(site: &Site) -> u64 {
@@ -54,25 +54,25 @@ pub unsafe fn fault_binary_bytes(site: &Site) -> u64 {
 pub unsafe fn memory_to_image_bytes(site: &Site) -> u64 {
     site.within::<vk::CopyMemoryToImageInfoEXT>()
         // SAFETY: this rule belongs to that struct.
-        .and_then(|copy| host_copy_bytes(site, copy.dst_image, copy.flags, unsafe { site.this() }))
+        .and_then(|copy| host_copy_bytes(site.facts, copy.dst_image, copy.flags, unsafe { site.this() }))
         .unwrap_or(0)
 }
 
 pub unsafe fn image_to_memory_bytes(site: &Site) -> u64 {
     site.within::<vk::CopyImageToMemoryInfoEXT>()
         // SAFETY: this rule belongs to VkImageToMemoryCopy, which is laid out like VkMemoryToImageCopy.
-        .and_then(|copy| host_copy_bytes(site, copy.src_image, copy.flags, unsafe { site.this() }))
+        .and_then(|copy| host_copy_bytes(site.facts, copy.src_image, copy.flags, unsafe { site.this() }))
         .unwrap_or(0)
 }
 
 /// From the first byte that a host image copy touches to the last: the padding after the last row is not there.
-fn host_copy_bytes(
-    site: &Site,
+pub fn host_copy_bytes(
+    device: &Facts,
     image: vk::Image,
     flags: vk::HostImageCopyFlagsEXT,
     region: &vk::MemoryToImageCopyEXT,
 ) -> Option<u64> {
-    let (facts, part, extent) = (site.facts.image(image)?, region.image_subresource, region.image_extent);
+    let (facts, part, extent) = (device.image(image)?, region.image_subresource, region.image_extent);
     let layers = u64::from(part.layer_count.min(facts.layers.saturating_sub(part.base_array_layer)));
     if flags.contains(vk::HostImageCopyFlagsEXT::MEMCPY) {
         let first = vk::ImageSubresource {
@@ -80,7 +80,7 @@ fn host_copy_bytes(
             mip_level: part.mip_level,
             array_layer: part.base_array_layer,
         };
-        return Some(site.facts.memcpy_size.as_ref()?(image, first).saturating_mul(layers));
+        return Some(device.memcpy_size.as_ref()?(image, first).saturating_mul(layers));
     }
     let format = format_info(aspect_format(facts.format, part.aspect_mask)?.as_raw())?;
     let blocks = |texels: u32, axis: usize| u64::from(texels.div_ceil(format.block_extent[axis].into()));

@@ -21,6 +21,7 @@ pub use generated::args;
 pub use generated::commands::{COMMANDS, NAMES};
 pub use generated::structs::STRUCTS;
 pub use generated::values::{ENUMS, EXTENSIONS, HANDLES};
+pub use lengths::host_copy_bytes;
 pub use site::{Site, Trail, chain, find_in_chain, slice};
 
 use serde::{Deserialize, Serialize};

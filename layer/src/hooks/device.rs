@@ -6,12 +6,12 @@ use crate::dispatch::{self, Device, Owner};
 use crate::frames::Frames;
 use crate::loader;
 use crate::memory::{Fetcher, MappedMemory, Resources};
-use ash::vk::{self, Handle, ObjectType};
+use ash::vk::{self, Handle};
 use parking_lot::Mutex;
 use std::ptr::null;
 use std::sync::Arc;
 use vktape_driver::addresses::{self, Addressing};
-use vktape_driver::{Editor, Functions, Gpu, Physical, enables};
+use vktape_driver::{Editor, Functions, Gpu, Physical, enables, is_device_level};
 use vktape_format::api::abi::{Ptr, Word};
 use vktape_format::api::{Facts, args, find_in_chain};
 use vktape_format::note::{AddressMethod, BreadcrumbMethod, Claim, Note};
@@ -82,8 +82,8 @@ pub unsafe fn create(call: &mut Call) -> u64 {
             return result;
         }
         let handle: u64 = *given.pDevice.get();
-        let functions = Functions::load(|name, text| match loader::dispatched_on(name) {
-            ObjectType::UNKNOWN | ObjectType::INSTANCE | ObjectType::PHYSICAL_DEVICE => null(),
+        let functions = Functions::load(|name, text| match () {
+            _ if !is_device_level(name) => null(),
             // The loader takes these from the instance, and stands in where a driver lacks them.
             _ if name.text().contains("DebugUtils") && !instance.functions.get(name).is_null() => {
                 instance.functions.get(name)

@@ -3,41 +3,52 @@
 use crate::call::{Call, SUCCESS, succeeded};
 use crate::dispatch::{self, Instance, Owner};
 use crate::{loader, session};
-use ash::vk::{self, Handle, ObjectType};
+use ash::vk::{self, Handle};
+use std::ffi::CStr;
 use std::ptr::null;
 use std::sync::Arc;
-use vktape_driver::{Functions, Physical};
-use vktape_format::api::abi::Word;
-use vktape_format::api::{args, hidden_because};
+use vktape_driver::{Functions, Physical, is_instance_level};
+use vktape_format::api::abi::{Ptr, Word};
+use vktape_format::api::{args, hidden_because, slice};
 use vktape_format::note::Note;
 
 pub unsafe fn create(call: &mut Call) -> u64 {
-    let args::vkCreateInstance { pCreateInfo, pInstance, .. } = call.args();
+    let given: args::vkCreateInstance = call.args();
     // SAFETY: a hook's arguments are valid.
     unsafe {
-        let info: &vk::InstanceCreateInfo = pCreateInfo.get();
+        let info: vk::InstanceCreateInfo = *given.pCreateInfo.get();
+        // The layer's own queries need this on Vulkan 1.0. The loader leaves it out for a driver that lacks it.
+        let (queries, mut names) = (
+            ash::khr::get_physical_device_properties2::NAME,
+            slice(info.pp_enabled_extension_names, info.enabled_extension_count).to_vec(),
+        );
+        let is_first_version =
+            info.p_application_info.as_ref().is_none_or(|program| program.api_version < vk::API_VERSION_1_1);
+        if is_first_version
+            && session::current().is_some()
+            && !names.iter().any(|&name| CStr::from_ptr(name) == queries)
+        {
+            names.push(queries.as_ptr());
+        }
+        let info = &info.enabled_extension_names(&names);
         let Some(link) = loader::take_link(info.p_next, vk::StructureType::LOADER_INSTANCE_CREATE_INFO) else {
             return vk::Result::ERROR_INITIALIZATION_FAILED.into_word();
         };
         call.next = (link.instance_proc_addr)(0, c"vkCreateInstance".as_ptr());
-        let result = call.down();
+        let result = call.down_with(args::vkCreateInstance { pCreateInfo: Ptr::to(info), ..given });
         if result != SUCCESS {
             return result;
         }
         // Later the end of the chain would answer with the start of it.
-        let handle: u64 = *pInstance.get();
+        let handle: u64 = *given.pInstance.get();
         let functions = Arc::new(Functions::load(|name, text| {
-            let is_own = [ObjectType::INSTANCE, ObjectType::PHYSICAL_DEVICE].contains(&loader::dispatched_on(name));
-            if is_own || name.text().contains("DebugUtils") {
+            if is_instance_level(name) || name.text().contains("DebugUtils") {
                 (link.instance_proc_addr)(handle, text.as_ptr())
             } else {
                 null()
             }
         }));
-        let own_functions =
-            Functions::load(
-                |name, _| if Physical::may_query(info, name.text()) { functions.get(name) } else { null() },
-            );
+        let own_functions = Physical::own_functions(info, &functions);
         let instance = Instance {
             session: session::current(),
             next: ash::Instance::load_with(

@@ -1,6 +1,7 @@
 //! Records what can still be learnt from a device that has been lost.
 
 use crate::dispatch::{Device, Owner};
+use crate::memory::Seen;
 use crate::threads::Log;
 use ash::vk;
 use std::sync::atomic::Ordering;
@@ -68,4 +69,6 @@ pub fn report_loss(log: &mut Log, owner: &Owner) {
         log.note(&breadcrumbs.lock().report());
     }
     device.session.iter().for_each(|session| session.journal.sync());
+    // Engines read their own progress marks now.
+    device.memory.lock().learn(Seen::Something);
 }

@@ -4,8 +4,10 @@ use crate::call::{Call, succeeded};
 use crate::dispatch::Device;
 use crate::memory::{self, Seen};
 use ash::vk::{self, Handle};
+use vktape_driver::readback::hash_host_copy;
 use vktape_driver::submits::Submit;
 use vktape_format::api::{args, slice};
+use vktape_format::note::{Claim, Note};
 
 /// Sparse resources can move, so the device may write the memory that they are bound to at any time.
 unsafe fn pin_sparse_memory(given: args::vkQueueBindSparse, device: &Device) {
@@ -82,6 +84,17 @@ pub unsafe fn host_copy(call: &mut Call, device: &Device) -> u64 {
     // SAFETY: a hook's arguments are valid.
     unsafe {
         let result = signal(call, device);
+        if call.is::<args::vkCopyImageToMemory>()
+            && succeeded(result)
+            && device.session.is_some_and(|session| session.settings.checksums)
+        {
+            let hash = hash_host_copy(
+                &device.gpu,
+                &device.facts,
+                call.args::<args::vkCopyImageToMemory>().pCopyImageToMemoryInfo.get(),
+            );
+            hash.into_iter().for_each(|hash| call.log.note(&Note::Claim(Claim::Checksum(hash))));
+        }
         call.output(result);
         device.memory.lock().observe(Seen::HostCopy, call.log);
         result

@@ -304,7 +304,8 @@ impl MappedMemory {
         }
     }
 
-    fn learn(&mut self, seen: Seen) -> bool {
+    /// [`Self::observe`] without checksums. Says whether anything has run.
+    pub fn learn(&mut self, seen: Seen) -> bool {
         let learnt = self.progress.observe(seen);
         if !learnt.has_run {
             return false;

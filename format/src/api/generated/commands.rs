@@ -3483,12 +3483,12 @@ CommandInfo { name: "vkGetShaderInstrumentationValuesARM", size: 36, returns: So
     value("pMetricValues", 16, Host(8)).nullable(),
     value("flags", 24, Enum(15)),
 ] },
-CommandInfo { name: "vkGetShaderModuleCreateInfoIdentifierEXT", size: 24, returns: None, returns_status: false, role: Role::Plain, outputs_on_failure: false, hidden: false, call: args::vkGetShaderModuleCreateInfoIdentifierEXT::call, parameters: &[
+CommandInfo { name: "vkGetShaderModuleCreateInfoIdentifierEXT", size: 24, returns: None, returns_status: false, role: Role::Plain, outputs_on_failure: false, hidden: true, call: args::vkGetShaderModuleCreateInfoIdentifierEXT::call, parameters: &[
     value("device", 0, Handle(3)),
     pointer("pCreateInfo", 8, Struct(1225), Len::One),
     pointer("pIdentifier", 16, Struct(1226), Len::One).flow(Out),
 ] },
-CommandInfo { name: "vkGetShaderModuleIdentifierEXT", size: 24, returns: None, returns_status: false, role: Role::Plain, outputs_on_failure: false, hidden: false, call: args::vkGetShaderModuleIdentifierEXT::call, parameters: &[
+CommandInfo { name: "vkGetShaderModuleIdentifierEXT", size: 24, returns: None, returns_status: false, role: Role::Plain, outputs_on_failure: false, hidden: true, call: args::vkGetShaderModuleIdentifierEXT::call, parameters: &[
     value("device", 0, Handle(3)),
     value("shaderModule", 8, Handle(15)),
     pointer("pIdentifier", 16, Struct(1226), Len::One).flow(Out),

@@ -5005,7 +5005,7 @@ pub static EXTENSIONS: &[(&str, Option<&str>)] = &[
     ("VK_EXT_shader_float8", None),
     ("VK_EXT_shader_image_atomic_int64", None),
     ("VK_EXT_shader_long_vector", None),
-    ("VK_EXT_shader_module_identifier", None),
+    ("VK_EXT_shader_module_identifier", Some("a pipeline made from an identifier has no code to replay")),
     ("VK_EXT_shader_object", None),
     ("VK_EXT_shader_ocp_microscaling_types", None),
     ("VK_EXT_shader_replicated_composites", None),

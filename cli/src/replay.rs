@@ -1,0 +1,215 @@
+//! `vktape replay`.
+
+use crate::install;
+use crate::message::say;
+use crate::progress::Progress;
+use crate::status::{Failure, Outcome, open_trace};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use vktape_format::ranges::Ranges;
+use vktape_json::words::count;
+use vktape_replay::report::StackFrame;
+use vktape_replay::{Listener, Options, Report};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    file: PathBuf,
+    /// How many calls may be in the driver at once [default: as in the capture, up to the cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Show no window
+    #[arg(long)]
+    headless: bool,
+    /// Use the physical device with this index [default: the one most like the captured one]
+    #[arg(long, value_name = "N")]
+    gpu: Option<usize>,
+    /// Use the driver with this manifest
+    #[arg(long, value_name = "ICD.json")]
+    driver: Option<PathBuf>,
+    /// Check results, and frames and readbacks if the trace has checksums
+    #[arg(long)]
+    verify: bool,
+    /// Run under the Khronos validation layer
+    #[arg(long)]
+    validate: bool,
+    /// Idle the device after each submit
+    #[arg(long)]
+    sync: bool,
+    /// Write the last presented image, or else the last colour attachment
+    #[arg(long, value_name = "OUT.png")]
+    export_png: Option<PathBuf>,
+    /// Write these frames as frame-N.png, such as 1,10-20,90-
+    #[arg(long, value_name = "RANGES")]
+    screenshots: Option<Ranges>,
+    /// The folder for screenshots
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    screenshot_dir: PathBuf,
+    /// Stop after this frame
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    quit_after_frame: Option<u64>,
+    /// Stop after this call
+    #[arg(long, value_name = "ID", value_parser = clap::value_parser!(u64).range(1..))]
+    quit_after_call: Option<u64>,
+    /// Leave out the draws, dispatches and transfers whose ids are in this file
+    #[arg(long, value_name = "FILE")]
+    skip_calls: Option<PathBuf>,
+    /// Take a call that lasts this long for a hang; 0 for never [default: 60 more than 4 times its captured time]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    watchdog: Option<Duration>,
+    /// After a fault in submitted work, do not replay again to find the submit and the command
+    #[arg(long)]
+    no_narrow: bool,
+    /// Write how the replay ended as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a number of seconds")
+}
+
+fn call_ids(path: &Path) -> Result<std::collections::BTreeSet<u64>, Failure> {
+    let text = std::fs::read_to_string(path).map_err(|error| Failure::cannot("read", path, error))?;
+    let words = text
+        .split(|letter: char| letter.is_whitespace() || [',', '\u{feff}'].contains(&letter))
+        .filter(|word| !word.is_empty());
+    words.map(|word| word.parse().map_err(|_| Failure::at(path, format_args!("{word:?} is not a call id")))).collect()
+}
+
+impl Arguments {
+    fn options(&self) -> Result<Options, Failure> {
+        if let Some(manifest) = &self.driver {
+            std::fs::read(manifest).map_err(|error| Failure::cannot("read the driver manifest", manifest, error))?;
+        }
+        Ok(Options {
+            threads: self.threads.map(usize::from),
+            headless: self.headless,
+            gpu: self.gpu,
+            driver: self.driver.clone(),
+            verify: self.verify,
+            validate: self.validate,
+            sync: self.sync,
+            export_png: self.export_png.clone(),
+            screenshots: self.screenshots.clone().unwrap_or_default(),
+            screenshot_dir: self.screenshot_dir.clone(),
+            quit_after_frame: self.quit_after_frame,
+            quit_after_call: self.quit_after_call,
+            skipped_calls: self.skip_calls.as_deref().map(call_ids).transpose()?.unwrap_or_default(),
+            watchdog: self.watchdog,
+        })
+    }
+}
+
+struct Terminal {
+    arguments: Arguments,
+    options: Options,
+}
+
+fn frame_line(index: usize, frame: &StackFrame) -> String {
+    let place =
+        if frame.module.is_empty() { "generated code".into() } else { format!("{}+{:#x}", frame.module, frame.offset) };
+    format!("  #{index} {place}{}", frame.symbol.as_ref().map(|symbol| format!(" {symbol}")).unwrap_or_default())
+}
+
+impl Terminal {
+    fn say_success(&self, report: &Report) {
+        say(format_args!("replayed {} and {}", count(report.calls, "call"), count(report.frames, "frame")));
+        if self.options.verify {
+            let checked = &report.checked;
+            let (results, frames, readbacks) = (
+                count(checked.results, "result code"),
+                count(checked.frames, "frame"),
+                count(checked.readbacks, "readback"),
+            );
+            match checked.has_checksums {
+                true => say(format_args!("verified {results}, {frames} and {readbacks}")),
+                false => say(format_args!(
+                    "verified only {results} and {readbacks}: the trace has no checksums of frames or memory; capture with --checksums"
+                )),
+            }
+        }
+    }
+
+    fn narrow(&self, report: &mut Report) {
+        let (trace, Ok(executable)) = (&self.arguments.file, install::executable()) else { return };
+        say("replaying again to find the submit and the command (--no-narrow skips this)");
+        vktape_replay::narrow(&executable, trace, &self.options, report);
+        match (&report.submit, &report.command) {
+            (None, _) => say("the fault does not come from one submit's work"),
+            (Some(submit), None) => {
+                say(format_args!("the fault is in {submit}, even without its draws, dispatches and transfers"))
+            }
+            (Some(submit), Some(command)) => {
+                say(format_args!("the fault is in the work of {submit}, at {command}"));
+                let Ok(mut reader) = open_trace(trace) else { return };
+                let recorded = vktape_format::recording::describe(&mut reader, command.id).ok().flatten();
+                recorded
+                    .iter()
+                    .flat_map(|recorded| vktape_json::crash::recorded_lines(recorded, reader.schema()))
+                    .for_each(|line| say(format_args!("  {line}")));
+            }
+        }
+    }
+
+    fn conclude(&self, mut report: Report) -> u8 {
+        if report.message.is_empty() {
+            self.say_success(&report)
+        } else {
+            say(&report.message)
+        }
+        report.backtrace.iter().enumerate().for_each(|(index, frame)| say(frame_line(index, frame)));
+        if report.outcome.exit_status() == 3 {
+            report.captured_fate.iter().for_each(|fate| say(format_args!("in the capture, {fate}")));
+        }
+        if self.options.validate {
+            say(format_args!(
+                "the validation layer found {} of error",
+                count(report.validation_errors.len() as u64, "kind")
+            ));
+        }
+        if !self.arguments.no_narrow && vktape_replay::can_narrow(&report) {
+            self.narrow(&mut report);
+        }
+        let write = |path: &PathBuf| std::fs::write(path, serde_json::to_vec(&report)?);
+        match self.arguments.report.as_ref().and_then(|path| Some(Failure::cannot("write", path, write(path).err()?))) {
+            Some(failure) => {
+                say(failure.text);
+                failure.status
+            }
+            None => report.outcome.exit_status(),
+        }
+    }
+}
+
+impl Listener for Terminal {
+    fn say(&self, line: &str) {
+        say(line);
+    }
+
+    fn fatal(&self, report: Report) -> ! {
+        // SAFETY: the driver's exit handlers must not run in the state that it is in.
+        unsafe { libc::_exit(self.conclude(report).into()) }
+    }
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let options = arguments.options()?;
+    // SAFETY: no thread has been started yet.
+    unsafe { options.apply_to_environment() };
+    let terminal: &'static Terminal = Box::leak(Box::new(Terminal { arguments, options }));
+    let report = match open_trace(&terminal.arguments.file) {
+        Ok(mut reader) => {
+            vktape_replay::replay(&mut reader, &terminal.options, terminal, &mut Progress::new("Replaying").into_fn())
+        }
+        Err(failure) => Report { outcome: vktape_replay::Outcome::Bad, message: failure.text, ..Report::default() },
+    };
+    match report.outcome {
+        vktape_replay::Outcome::Ok => Ok(terminal.conclude(report)),
+        // Workers and the driver's threads may still be running.
+        _ => terminal.fatal(report),
+    }
+}

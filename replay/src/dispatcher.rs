@@ -1,0 +1,299 @@
+//! Reads packets in trace order and keeps the ordering rule: a call never starts before every call whose Output
+//! precedes its Input has finished, and calls that overlapped in the capture may overlap again.
+//!
+//! A call is held at its Input. If its Output comes next, nothing overlapped it, and it runs here. If another thread's
+//! packet comes first, it is handed to a worker, unless it is brief. One that can block is held until its Output
+//! whatever comes between, by when everything that it waits for has been started.
+
+use crate::call::{self, Call, Rule, Stage};
+use crate::hooks::{self, Step, When};
+use crate::report::{Outcome, Result, Stop};
+use crate::supervisor::{self, Post};
+use crate::workers::{Task, Workers};
+use crate::world::World;
+use crate::{Listener, Options, verdict};
+use ash::vk;
+use foldhash::HashMap;
+use std::sync::atomic::Ordering;
+use vktape_format::api::abi::Word;
+use vktape_format::api::{Name, Role};
+use vktape_format::codec::decode::Arena;
+use vktape_format::codec::tree::Node;
+use vktape_format::codec::visit;
+use vktape_format::note::Note;
+use vktape_format::{Packet, PacketKind, Reader};
+
+/// A hand-over takes about this long.
+const BRIEF_NS: u64 = 10_000;
+
+pub struct Dispatcher {
+    pub world: World,
+    workers: Workers,
+    post: &'static Post,
+    /// By the command's id in the trace.
+    rules: Vec<Option<Rule>>,
+    /// The calls that have no Output yet, by captured thread.
+    open: HashMap<u32, Box<Call>>,
+    /// The thread of the latest Input, if that call is to start when something overlaps it.
+    ready: Option<u32>,
+    scratch: Arena,
+    spare: Vec<Arena>,
+}
+
+impl Dispatcher {
+    pub fn new(options: &Options, listener: &'static dyn Listener) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            world: World::new(options, listener),
+            workers: Workers::new(options.threads.unwrap_or_else(cores).max(1)),
+            post: supervisor::enlist(),
+            rules: Vec::new(),
+            open: HashMap::default(),
+            ready: None,
+            scratch: Arena::default(),
+            spare: Vec::new(),
+        }
+    }
+
+    /// Replays what the trace has. Says whether that was all of it.
+    pub fn run(&mut self, reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        let (last_frame, last_call) = (self.world.options.quit_after_frame, self.world.options.quit_after_call);
+        let mut is_whole = true;
+        let read = reader.while_each(progress, |packet| {
+            self.take(packet)?;
+            let is_last = (packet.ends_frame() && Some(packet.frame) == last_frame)
+                || (packet.kind == PacketKind::Output && Some(packet.id) == last_call);
+            is_whole = !is_last;
+            Ok::<_, Stop>(is_whole)
+        });
+        let ended = match &read {
+            Ok(()) if is_whole => self.run_unfinished().and_then(|()| self.wind_down()),
+            // What precedes damage is replayed in full.
+            Ok(()) => self.wind_down(),
+            Err(stop) if stop.0.outcome == Outcome::Bad => self.wind_down(),
+            Err(_) => Ok(()),
+        };
+        ended.and(read).map(|()| is_whole)
+    }
+
+    #[inline]
+    fn take(&mut self, packet: &Packet) -> Result<()> {
+        if let Some(thread) = self.ready.take_if(|thread| *thread != packet.thread) {
+            self.start_overlapped(thread)?;
+        }
+        match packet.kind {
+            PacketKind::Input => self.input(packet),
+            PacketKind::Output if self.open.is_empty() => Ok(()),
+            PacketKind::Output => self.output(packet),
+            PacketKind::Memory => hooks::write_memory(&mut self.world, packet),
+            PacketKind::Note => self.note(packet),
+        }
+    }
+
+    fn note(&mut self, packet: &Packet) -> Result<()> {
+        match Note::from_bytes(packet.payload) {
+            Some(Note::Claim(claim)) => {
+                self.open.get_mut(&packet.thread).into_iter().for_each(|call| call.claim = Some(claim.clone()))
+            }
+            Some(note) => return self.on_own_account(|world| hooks::take_note(world, note, packet)),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Runs work of the replayer's own under the watchdog.
+    fn on_own_account<T>(&mut self, work: impl FnOnce(&mut World) -> T) -> T {
+        let before = self.post.enter(0, Name(1));
+        let outcome = work(&mut self.world);
+        self.post.restore(before);
+        outcome
+    }
+
+    #[cold]
+    fn learn_rule(&mut self, packet: &Packet) -> Result<()> {
+        let (index, command) =
+            (usize::from(packet.tag.0), packet.command.ok_or_else(|| packet.damage("it has no command"))?);
+        self.rules.resize(self.rules.len().max(index + 1), None);
+        self.rules[index] = Some(Rule::of(command, &self.world)?);
+        Ok(())
+    }
+
+    /// Most calls record a command and are over at once. They take this way, and no other work.
+    #[inline]
+    fn input(&mut self, packet: &Packet) -> Result<()> {
+        let is_brief = packet.duration_ns.is_some_and(|time| time < BRIEF_NS);
+        let Some(Some(rule)) = self.rules.get(usize::from(packet.tag.0)) else {
+            self.learn_rule(packet)?;
+            return self.hold(packet, is_brief);
+        };
+        if !rule.is_simple || !is_brief || self.workers.busy == self.workers.limit {
+            return self.hold(packet, is_brief);
+        }
+        self.scratch.reset();
+        let (decoded, resolved) = call::decode(&mut self.world, rule, packet, &self.scratch)?;
+        let function = resolved
+            .owner
+            .and_then(|owner| self.world.owners[owner].functions())
+            .map(|functions| functions.get(rule.name));
+        match function.filter(|function| {
+            !function.is_null() && !decoded.needs_host && !resolved.names_stand_in && resolved.unknown.is_none()
+        }) {
+            // SAFETY: the function is this command's, and the decoder has made its arguments.
+            Some(function) => {
+                drop(unsafe { Task { id: packet.id, name: rule.name, function, args: decoded.args }.run(self.post) })
+            }
+            None => return self.hold(packet, is_brief),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn hold(&mut self, packet: &Packet, is_brief: bool) -> Result<()> {
+        let (Some(Some(rule)), Some(command)) = (self.rules.get(usize::from(packet.tag.0)).copied(), packet.command)
+        else {
+            return Ok(());
+        };
+        if packet.torn.is_some() {
+            self.world.has_torn_call = true;
+            return Ok(());
+        }
+        if self.open.contains_key(&packet.thread) {
+            return Err(packet.damage("a call starts inside another of its thread").into());
+        }
+        let arena = self.spare.pop().unwrap_or_default();
+        let (decoded, resolved) = call::decode(&mut self.world, &rule, packet, &arena)?;
+        self.world.objects.ended.clear();
+        let has_host_values = decoded.needs_host || !decoded.unchained.is_empty();
+        let captured =
+            has_host_values.then(|| Node::of_input(packet.schema, command, packet.payload, false).ok()).flatten();
+        let mut call = Box::new(Call {
+            id: packet.id,
+            thread: packet.thread,
+            time_ns: packet.time_ns,
+            rule,
+            when: rule.hook.when,
+            is_brief: is_brief && !rule.hook.compiles,
+            stage: Stage::Held,
+            arena,
+            editor: Default::default(),
+            decoded,
+            resolved,
+            captured: captured.unwrap_or_default(),
+            claim: None,
+            produced: None,
+        });
+        hooks::admit(&mut self.world, &mut call, packet.schema).map_err(|stop| stop.at(packet.id, &command.name))?;
+        self.ready = (call.when != When::Output).then_some(call.thread);
+        self.open.insert(call.thread, call);
+        Ok(())
+    }
+
+    fn start_overlapped(&mut self, thread: u32) -> Result<()> {
+        let Some(mut call) = self.open.remove(&thread) else { return Ok(()) };
+        let may_hand_over = self.workers.limit > 1 && call.when == When::Input && !call.is_brief;
+        let started = self.start(&mut call, None, may_hand_over);
+        self.open.insert(thread, call);
+        started
+    }
+
+    /// Runs a held call's hook, and then the call, here or on a worker.
+    fn start(&mut self, call: &mut Call, output: Option<&Packet>, may_hand_over: bool) -> Result<()> {
+        if call.stage != Stage::Held {
+            return Ok(());
+        }
+        if call.when == When::Output {
+            self.settle(|call| call.rule.is_exclusive);
+        }
+        if self.workers.busy == self.workers.limit {
+            self.collect_one();
+        }
+        let (id, name) = (call.id, call.rule.name);
+        let before = self.post.enter(id, name);
+        let step = hooks::before(&mut self.world, call, output);
+        self.post.restore(before);
+        call.stage = match step.map_err(|stop| stop.at(id, name.text()))? {
+            Step::Done(result) => Stage::Done(result),
+            // SAFETY: the function is this command's, and the call keeps its arguments until it is done.
+            Step::Driver(function) => unsafe {
+                let task = Task { id, name, function, args: call.decoded.args };
+                if may_hand_over && self.workers.start(call.thread, task) {
+                    Stage::Running
+                } else {
+                    Stage::Done(Some(task.run(self.post)))
+                }
+            },
+        };
+        Ok(())
+    }
+
+    fn collect_one(&mut self) {
+        if let Some((thread, result)) = self.workers.next_done() {
+            self.open.entry(thread).and_modify(|call| call.stage = Stage::Done(Some(result)));
+        }
+    }
+
+    /// Waits until no call of this sort is running.
+    fn settle(&mut self, is_wanted: impl Fn(&Call) -> bool) {
+        while self.workers.busy > 0 && self.open.values().any(|call| call.stage == Stage::Running && is_wanted(call)) {
+            self.collect_one();
+        }
+    }
+
+    fn output(&mut self, packet: &Packet) -> Result<()> {
+        if self.workers.busy > 0 {
+            self.settle(|call| call.thread == packet.thread);
+        }
+        let (Some(mut call), Some(command)) = (self.open.remove(&packet.thread), packet.command) else { return Ok(()) };
+        self.ready = None;
+        let captured =
+            visit::result_word(packet.schema, command, packet.payload).map_err(|error| packet.damage(error))?;
+        let info = call.rule.name.command();
+        let status = captured.filter(|_| info.returns_status).map(vk::Result::from_word);
+        let is_loss = status == Some(vk::Result::ERROR_DEVICE_LOST);
+        self.world.captured_loss |= is_loss;
+        let has_failed = status.is_some_and(|status| status.as_raw() < 0) && !is_loss && !info.outputs_on_failure;
+        if has_failed && call.stage == Stage::Held && !matches!(info.role, Role::Destroy(_)) {
+            call.stage = Stage::Done(None);
+        }
+        self.post.expect(packet.time_ns.saturating_sub(call.time_ns));
+        self.start(&mut call, Some(packet), false)?;
+        self.conclude(&mut call, Some(packet), status)?;
+        if packet.ends_frame() {
+            supervisor::FRAMES.store(packet.frame, Ordering::Relaxed);
+            if self.world.options.screenshots.contains(packet.frame) {
+                self.settle(|call| call.rule.is_exclusive);
+                self.on_own_account(|world| hooks::end_frame(world, &call, packet.frame))?;
+            }
+        }
+        call.arena.reset();
+        self.spare.push(call.arena);
+        Ok(())
+    }
+
+    fn conclude(&mut self, call: &mut Call, output: Option<&Packet>, captured: Option<vk::Result>) -> Result<()> {
+        let before = self.post.enter(call.id, call.rule.name);
+        let outcome = hooks::after(&mut self.world, call, output)
+            .and_then(|()| verdict::compare_result(&mut self.world, call, output.is_some(), captured));
+        self.post.restore(before);
+        outcome.map_err(|stop| stop.at(call.id, call.rule.name.text()))
+    }
+
+    /// The calls in which the program ended. Those that can block come last, since the others may be what ends them.
+    fn run_unfinished(&mut self) -> Result<()> {
+        let mut order: Vec<_> =
+            self.open.values().map(|call| (call.when == When::Output, call.id, call.thread)).collect();
+        order.sort_unstable();
+        for (_, _, thread) in order {
+            self.settle(|call| call.thread == thread);
+            let Some(mut call) = self.open.remove(&thread) else { continue };
+            self.start(&mut call, None, false)?;
+            self.conclude(&mut call, None, None)?;
+        }
+        Ok(())
+    }
+
+    fn wind_down(&mut self) -> Result<()> {
+        self.settle(|_| true);
+        self.on_own_account(hooks::end_replay)
+    }
+}

@@ -1,0 +1,203 @@
+//! The commands that cannot simply be passed to the driver.
+//!
+//! Hooks run on the dispatcher's thread: one `before` the call, which may stand in for it, and one `after` it, at its
+//! Output. Every hook is `unsafe` for one reason: it may be run only for its own commands, with decoded arguments.
+
+mod addresses;
+mod attachments;
+mod descriptors;
+mod device;
+mod external;
+mod instance;
+mod memory;
+mod notes;
+mod pipelines;
+mod polls;
+mod present;
+mod run;
+mod submit;
+mod swapchain;
+mod waits;
+
+pub use attachments::Attachments;
+pub use descriptors::DescriptorPools;
+pub use memory::{Allocation, write_memory};
+pub use notes::take_note;
+pub use polls::QueryPool;
+pub use present::{end_frame, end_replay};
+pub use run::{Context, Next, Step, admit, after, before};
+pub use swapchain::Swapchains;
+
+use crate::call::Call;
+use crate::report::{Result, Stop};
+use crate::world::World;
+use ash::vk::ObjectType;
+use vktape_driver::{dispatched_on, is_device_level};
+use vktape_format::Packet;
+use vktape_format::api::abi::Args;
+use vktape_format::api::{Name, Role, args};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum When {
+    /// At its Input, on a worker if it overlapped another call.
+    #[default]
+    Input,
+    /// At its Input, on the dispatcher.
+    Inline,
+    /// At its Output: it can block, or it needs what the Output says.
+    Output,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Before {
+    #[default]
+    Nothing,
+    Skip,
+    World(unsafe fn(&mut World, &mut Call, Option<&Packet>) -> Result<Next>),
+    Device(unsafe fn(&mut Context) -> Result<Next>),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Hook {
+    pub when: When,
+    /// Whether it may take long although it was brief in the capture, where a cache may have had the answer.
+    pub compiles: bool,
+    /// Whether it runs at its Output on a device that makes addresses repeatable in this way.
+    claims: Option<fn(&crate::device::Device) -> bool>,
+    before: Before,
+    after: Option<unsafe fn(&mut Context) -> Result<()>>,
+}
+
+impl Hook {
+    pub fn is_none(&self) -> bool {
+        matches!(self.before, Before::Nothing) && self.after.is_none()
+    }
+
+    fn before(self, run: unsafe fn(&mut Context) -> Result<Next>) -> Self {
+        Self { before: Before::Device(run), ..self }
+    }
+
+    fn world(self, run: unsafe fn(&mut World, &mut Call, Option<&Packet>) -> Result<Next>) -> Self {
+        Self { before: Before::World(run), ..self }
+    }
+
+    fn after(self, run: unsafe fn(&mut Context) -> Result<()>) -> Self {
+        Self { after: Some(run), ..self }
+    }
+
+    fn claims(self, applies: fn(&crate::device::Device) -> bool) -> Self {
+        Self { claims: Some(applies), ..self }
+    }
+}
+
+unsafe fn refuse_host_command(_: &mut Context) -> Result<Next> {
+    Err(Stop::unsupported("builds and copies on the host read the program's own memory, which is not in the trace"))
+}
+
+/// Only the call in which the program died is worth asking again.
+unsafe fn physical_query(_: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<Next> {
+    Ok(if output.is_none() && !call.decoded.needs_host && !call.resolved.names_stand_in {
+        Next::Driver
+    } else {
+        Next::Skip
+    })
+}
+
+macro_rules! hooks {
+    ($command:expr; $($($name:ident)|+ $(if $condition:expr)? => $hook:expr,)*) => {
+        match $command {
+            $($(args::$name::ID)|+ $(if $condition)? => Some($hook),)*
+            _ => None,
+        }
+    };
+}
+
+pub fn of(name: Name, world: &World) -> Hook {
+    let at = |when| Hook { when, ..Hook::default() };
+    let (input, inline, output) = (at(When::Input), at(When::Inline), at(When::Output));
+    let (skip, compile) = (Hook { before: Before::Skip, ..inline }, Hook { compiles: true, ..input });
+    let pictures = world.options.wants_pictures();
+    let listed = hooks! { name.command_id();
+        vkCreateInstance => output.world(instance::create),
+        vkDestroyInstance => output.world(instance::destroy),
+        vkEnumeratePhysicalDevices | vkEnumeratePhysicalDeviceGroups => output.world(instance::enumerate_gpus),
+        vkDestroySurfaceKHR => inline.world(instance::destroy_surface),
+        vkCreateDevice => output.world(device::create),
+        vkDestroyDevice => output.world(device::destroy),
+        vkSetDebugUtilsObjectNameEXT | vkSetDebugUtilsObjectTagEXT | vkDebugMarkerSetObjectNameEXT
+            | vkDebugMarkerSetObjectTagEXT | vkSetPrivateData | vkGetPrivateData => input.before(device::annotate),
+
+        vkAllocateMemory => input.claims(addresses::of_memory).before(memory::allocate).after(memory::allocated),
+        vkFreeMemory => inline.before(memory::free),
+        vkMapMemory | vkMapMemory2 | vkUnmapMemory | vkUnmapMemory2 | vkFlushMappedMemoryRanges
+            | vkInvalidateMappedMemoryRanges => skip,
+        vkCopyImageToMemory => output.before(memory::copy_image_to_memory),
+        vkCreateBuffer => input.claims(addresses::of_buffers).before(addresses::create_buffer),
+        vkCreateImage => input.before(swapchain::create_image).after(attachments::made),
+        vkBindImageMemory2 => input.before(swapchain::bind_images),
+        vkCreateAccelerationStructureKHR => input.claims(addresses::of_structures).before(addresses::create_structure),
+        vkGetBufferDeviceAddress | vkGetAccelerationStructureDeviceAddressKHR => input.after(addresses::compare),
+
+        vkCreateGraphicsPipelines | vkCreateComputePipelines | vkCreateRayTracingPipelinesNV
+            => compile.before(pipelines::create).after(pipelines::created),
+        vkCreateRayTracingPipelinesKHR
+            => compile.claims(addresses::of_groups).before(pipelines::create).after(pipelines::created),
+        vkCreateShadersEXT => compile,
+        vkDeferredOperationJoinKHR | vkGetDeferredOperationResultKHR | vkGetDeferredOperationMaxConcurrencyKHR => skip,
+        vkBuildAccelerationStructuresKHR | vkCopyAccelerationStructureKHR | vkCopyAccelerationStructureToMemoryKHR
+            | vkCopyMemoryToAccelerationStructureKHR | vkBuildMicromapsEXT | vkCopyMicromapEXT
+            | vkCopyMicromapToMemoryEXT | vkCopyMemoryToMicromapEXT => inline.before(refuse_host_command),
+
+        vkCreateDescriptorPool => input.after(descriptors::created_pool),
+        vkAllocateDescriptorSets => input.after(descriptors::allocated),
+        vkFreeDescriptorSets => input.before(descriptors::free),
+        vkResetDescriptorPool | vkDestroyDescriptorPool => input.before(descriptors::empty_pool),
+
+        vkQueueSubmit | vkQueueSubmit2 | vkQueueBindSparse if world.options.sync
+            => inline.before(submit::submit_and_idle),
+        vkQueueSubmit | vkQueueSubmit2 | vkQueueBindSparse => input.before(submit::submit),
+        vkBeginCommandBuffer => input.before(submit::begin),
+        vkCmdExecuteCommands => input.before(submit::execute),
+        vkCmdWaitEvents | vkCmdWaitEvents2 => input.before(submit::wait_events),
+        vkSignalSemaphore | vkSetEvent | vkResetEvent | vkResetFences => inline.before(submit::signal),
+        vkCreateFence | vkCreateSemaphore | vkCreateEvent => input.after(submit::created),
+        vkDestroyFence => input.before(submit::destroy),
+        vkDestroySemaphore => output.before(submit::destroy),
+
+        vkWaitForFences | vkGetFenceStatus => output.before(waits::fences),
+        vkWaitSemaphores | vkGetSemaphoreCounterValue => output.before(waits::semaphores),
+        vkQueueWaitIdle | vkDeviceWaitIdle => output.before(waits::idle),
+        vkGetEventStatus => output.before(polls::event),
+        vkCreateQueryPool => input.after(polls::created_query_pool),
+        vkGetQueryPoolResults => output.before(polls::query_results),
+
+        vkGetMemoryFdKHR | vkGetSemaphoreFdKHR | vkGetFenceFdKHR => output.before(external::export),
+        vkImportSemaphoreFdKHR | vkImportFenceFdKHR => output.before(external::import),
+        vkRegisterDeviceEventEXT | vkRegisterDisplayEventEXT => output.before(external::outside_fence),
+
+        vkCreateSwapchainKHR | vkCreateSharedSwapchainsKHR => output.before(swapchain::create),
+        vkDestroySwapchainKHR => output.before(swapchain::destroy),
+        vkGetSwapchainImagesKHR => output.before(swapchain::list_images),
+        vkAcquireNextImageKHR | vkAcquireNextImage2KHR => output.before(swapchain::acquire),
+        vkQueuePresentKHR => output.before(present::present),
+        vkWaitForPresentKHR | vkWaitForPresent2KHR => output.before(present::wait),
+
+        vkCreateImageView | vkCreateFramebuffer | vkCreateRenderPass | vkCreateRenderPass2 if pictures
+            => input.after(attachments::made),
+        vkCmdBeginRenderPass | vkCmdBeginRenderPass2 | vkCmdBeginRendering if pictures
+            => input.before(attachments::begin_pass),
+        vkCmdEndRenderPass | vkCmdEndRenderPass2 | vkCmdEndRendering | vkCmdEndRendering2KHR if pictures
+            => input.after(attachments::end_pass),
+
+        vkCmdSetCheckpointNV | vkGetQueueCheckpointDataNV | vkGetQueueCheckpointData2NV | vkGetDeviceFaultInfoEXT
+            | vkGetDeviceFaultReportsKHR | vkGetDeviceFaultDebugInfoKHR | vkGetMemoryFdPropertiesKHR
+            | vkGetMemoryHostPointerPropertiesEXT | vkConvertCooperativeVectorMatrixNV | vkAntiLagUpdateAMD
+            | vkGetDeviceGroupPresentCapabilitiesKHR | vkGetDeviceProcAddr => skip,
+    };
+    listed.unwrap_or(match dispatched_on(name) {
+        ObjectType::PHYSICAL_DEVICE if name.command().role == Role::Plain => output.world(physical_query),
+        _ if is_device_level(name) => input,
+        // Surfaces, displays and debug callbacks are the program's own.
+        _ => skip,
+    })
+}

@@ -1,0 +1,171 @@
+//! Submits and host signals, and the promises that they make.
+
+use super::{Context, Next};
+use crate::report::Result;
+use crate::sync::{Signal, Stopgaps};
+use ash::vk::{self, Handle};
+use vktape_driver::submits::Submit;
+use vktape_format::api::abi::Args;
+use vktape_format::api::{args, find_in_chain, slice};
+
+pub unsafe fn submit(context: &mut Context) -> Result<Next> {
+    let device = &mut *context.device;
+    // SAFETY: a hook's arguments are decoded, and this call has the use of its queue.
+    unsafe {
+        let (submit, mut stopgaps) =
+            (Submit::of(context.call.command(), context.call.decoded.args), Stopgaps::default());
+        for batch in &submit.batches {
+            batch.waits.iter().for_each(|&wait| device.signals.submit_wait(wait, &mut stopgaps));
+            batch.signals.iter().for_each(|&signal| device.signals.submit_signal(signal, &mut stopgaps));
+        }
+        for commands in submit.command_buffers() {
+            device.signals.submit_commands(commands);
+            device.attachments.submit(commands);
+        }
+        if submit.fence != 0 {
+            device.signals.fence(submit.fence).raise(1);
+        }
+        if !stopgaps.waits.is_empty() || !stopgaps.signals.is_empty() {
+            device.pass(submit.queue, &stopgaps.waits, &stopgaps.signals, vk::Fence::null())?;
+        }
+        device.use_queue(submit.queue)?;
+    }
+    context.world.submits += 1;
+    Ok(Next::Driver)
+}
+
+pub unsafe fn submit_and_idle(context: &mut Context) -> Result<Next> {
+    // SAFETY: a hook's arguments are decoded, and no submit goes to a worker under this option.
+    unsafe {
+        submit(context)?;
+        let result = context.call_driver()?;
+        if result == vk::Result::SUCCESS && !context.device.signals.is_gated() {
+            context.device.catch_up()?;
+        }
+        Ok(Next::Did(result))
+    }
+}
+
+pub unsafe fn begin(context: &mut Context) -> Result<Next> {
+    context.device.signals.host_waits.remove(&context.call.subject());
+    context.device.attachments.begin(context.call.subject());
+    Ok(Next::Driver)
+}
+
+pub unsafe fn execute(context: &mut Context) -> Result<Next> {
+    let (given, waits) = (context.call.args::<args::vkCmdExecuteCommands>(), &mut context.device.signals.host_waits);
+    // SAFETY: a hook's arguments are decoded.
+    for &secondary in unsafe { given.pCommandBuffers.slice::<u64>(given.commandBufferCount) } {
+        if let Some(events) = waits.get(&secondary).cloned() {
+            waits.entry(given.commandBuffer).or_default().extend(events);
+        }
+        context.device.attachments.execute(given.commandBuffer, secondary);
+    }
+    Ok(Next::Driver)
+}
+
+pub unsafe fn wait_events(context: &mut Context) -> Result<Next> {
+    let call = &*context.call;
+    // SAFETY: a hook's arguments are decoded.
+    let events: Vec<u64> = unsafe {
+        if call.is::<args::vkCmdWaitEvents>() {
+            let given: args::vkCmdWaitEvents = call.args();
+            let is_from_host =
+                vk::PipelineStageFlags::from_raw(given.srcStageMask).contains(vk::PipelineStageFlags::HOST);
+            given.pEvents.slice(if is_from_host { given.eventCount } else { 0 }).into()
+        } else {
+            let given: args::vkCmdWaitEvents2 = call.args();
+            let is_from_host = |info: &vk::DependencyInfo| {
+                let memory = slice(info.p_memory_barriers, info.memory_barrier_count)
+                    .iter()
+                    .map(|barrier| barrier.src_stage_mask);
+                let buffers = slice(info.p_buffer_memory_barriers, info.buffer_memory_barrier_count)
+                    .iter()
+                    .map(|barrier| barrier.src_stage_mask);
+                let images = slice(info.p_image_memory_barriers, info.image_memory_barrier_count)
+                    .iter()
+                    .map(|barrier| barrier.src_stage_mask);
+                memory.chain(buffers).chain(images).any(|stages| stages.contains(vk::PipelineStageFlags2::HOST))
+            };
+            let pairs =
+                given.pEvents.slice::<u64>(given.eventCount).iter().zip(given.pDependencyInfos.slice(given.eventCount));
+            pairs.filter(|(_, info)| is_from_host(info)).map(|(&event, _)| event).collect()
+        }
+    };
+    if !events.is_empty() {
+        context.device.signals.host_waits.entry(call.subject()).or_default().extend(events);
+    }
+    Ok(Next::Driver)
+}
+
+pub unsafe fn signal(context: &mut Context) -> Result<Next> {
+    let (call, signals) = (&*context.call, &mut context.device.signals);
+    // SAFETY: a hook's arguments are decoded.
+    unsafe {
+        match call.command() {
+            args::vkSetEvent::ID => drop(signals.note_event(call.args::<args::vkSetEvent>().event, true)),
+            args::vkResetEvent::ID => drop(signals.note_event(call.args::<args::vkResetEvent>().event, false)),
+            args::vkResetFences::ID => {
+                let given: args::vkResetFences = call.args();
+                given.pFences.slice(given.fenceCount).iter().for_each(|&fence| signals.fence(fence).reset());
+            }
+            _ => {
+                let info: &vk::SemaphoreSignalInfo = call.args::<args::vkSignalSemaphore>().pSignalInfo.get();
+                signals.semaphore(info.semaphore.as_raw()).raise(info.value);
+            }
+        }
+    }
+    Ok(Next::Driver)
+}
+
+pub unsafe fn created(context: &mut Context) -> Result<()> {
+    let (call, signals, mut made) = (&*context.call, &mut context.device.signals, Signal::default());
+    // SAFETY: a hook's arguments are decoded.
+    unsafe {
+        match call.command() {
+            _ if !call.has_succeeded() => {}
+            args::vkCreateEvent::ID => {
+                drop(signals.note_event(*call.args::<args::vkCreateEvent>().pEvent.get(), false))
+            }
+            args::vkCreateFence::ID => {
+                let given: args::vkCreateFence = call.args();
+                made.promise.set(
+                    given
+                        .pCreateInfo
+                        .get::<vk::FenceCreateInfo>()
+                        .flags
+                        .contains(vk::FenceCreateFlags::SIGNALED)
+                        .into(),
+                );
+                signals.fences.insert(*given.pFence.get(), made);
+            }
+            _ => {
+                let given: args::vkCreateSemaphore = call.args();
+                let kind = find_in_chain::<vk::SemaphoreTypeCreateInfo>(
+                    given.pCreateInfo.get::<vk::SemaphoreCreateInfo>().p_next,
+                );
+                if let Some(timeline) = kind.filter(|kind| kind.semaphore_type == vk::SemaphoreType::TIMELINE) {
+                    made.is_timeline = true;
+                    made.raise(timeline.initial_value);
+                }
+                signals.semaphores.insert(*given.pSemaphore.get(), made);
+            }
+        }
+    }
+    Ok(())
+}
+
+pub unsafe fn destroy(context: &mut Context) -> Result<Next> {
+    let (call, signals) = (&*context.call, &mut context.device.signals);
+    if call.is::<args::vkDestroyFence>() {
+        signals.fences.remove(&{ call.args::<args::vkDestroyFence>().fence });
+    } else if signals
+        .semaphores
+        .remove(&{ call.args::<args::vkDestroySemaphore>().semaphore })
+        .is_some_and(|gone| gone.is_borrowed)
+    {
+        // SAFETY: this call runs at its Output, where no worker is using a queue.
+        unsafe { context.device.catch_up() }?;
+    }
+    Ok(Next::Driver)
+}
