@@ -140,7 +140,7 @@ impl Dispatcher {
         }) {
             // SAFETY: the function is this command's, and the decoder has made its arguments.
             Some(function) => {
-                drop(unsafe { Task { id: packet.id, name: rule.name, function, args: decoded.args }.run(self.post) })
+                _ = unsafe { Task { id: packet.id, name: rule.name, function, args: decoded.args }.run(self.post) }
             }
             None => return self.hold(packet, is_brief),
         }

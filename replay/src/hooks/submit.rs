@@ -103,8 +103,8 @@ pub unsafe fn signal(context: &mut Context) -> Result<Next> {
     // SAFETY: a hook's arguments are decoded.
     unsafe {
         match call.command() {
-            args::vkSetEvent::ID => drop(signals.note_event(call.args::<args::vkSetEvent>().event, true)),
-            args::vkResetEvent::ID => drop(signals.note_event(call.args::<args::vkResetEvent>().event, false)),
+            args::vkSetEvent::ID => _ = signals.note_event(call.args::<args::vkSetEvent>().event, true),
+            args::vkResetEvent::ID => _ = signals.note_event(call.args::<args::vkResetEvent>().event, false),
             args::vkResetFences::ID => {
                 let given: args::vkResetFences = call.args();
                 given.pFences.slice(given.fenceCount).iter().for_each(|&fence| signals.fence(fence).reset());
@@ -125,7 +125,7 @@ pub unsafe fn created(context: &mut Context) -> Result<()> {
         match call.command() {
             _ if !call.has_succeeded() => {}
             args::vkCreateEvent::ID => {
-                drop(signals.note_event(*call.args::<args::vkCreateEvent>().pEvent.get(), false))
+                signals.note_event(*call.args::<args::vkCreateEvent>().pEvent.get(), false);
             }
             args::vkCreateFence::ID => {
                 let given: args::vkCreateFence = call.args();
