@@ -45,7 +45,7 @@ pub fn text(summary: &Summary) -> String {
 }
 
 pub(crate) fn gpu_text(gpu: &Gpu) -> String {
-    format!("{}, driver {}, Vulkan {}", gpu.name, gpu.driver, words::version(gpu.api_version))
+    format!("{}, {}, Vulkan {}", gpu.name, gpu.driver, words::version(gpu.api_version))
 }
 
 fn threads_text(summary: &Summary) -> String {

@@ -10,7 +10,7 @@ use vktape_format::file::packet::Tag;
 use vktape_format::file::record::{self, RecordHeader};
 use vktape_format::filter::Selection;
 use vktape_format::schema::{Definition, EnumDef};
-use vktape_format::{Reader, limits};
+use vktape_format::{PacketKind, Reader, Writer, limits};
 use vktape_json::dump::{Format, dump};
 use vktape_tests::{Finished, Rig};
 
@@ -218,4 +218,50 @@ fn a_chain_that_is_too_long_or_too_deep_is_refused() {
     let deeper = |chain, _| json!([["VkComputePipelineCreateInfo", { "stage": { "pNext": chain } }]]);
     with_chain((0..limits::DEPTH).fold(Value::Null, deeper));
     is_refused(&rig, "the limit on nesting");
+}
+
+/// Rewrites `trace` with each Input of this command changed.
+fn tamper(rig: &Rig, command: &str, change: impl Fn(&mut Vec<u8>)) {
+    let bytes = std::fs::read(rig.path("trace")).unwrap();
+    let [mut whole, mut reader] = [(); 2].map(|()| Reader::from_bytes(bytes.clone()).unwrap());
+    while whole.next_packet().unwrap().is_some() {}
+    std::fs::remove_file(rig.path("trace")).unwrap();
+    let mut writer = Writer::create(&rig.path("trace"), reader.start()).unwrap();
+    writer.define(&whole.schema().definitions());
+    while let Some(packet) = reader.next_packet().unwrap() {
+        let mut payload = packet.payload.to_vec();
+        if packet.kind == PacketKind::Input && packet.command.unwrap().name == command {
+            change(&mut payload);
+        }
+        writer.packet(packet.thread, packet.tag, packet.time_ns, &payload, false).unwrap();
+    }
+    writer.finish(header::Closing::Closed, None).unwrap();
+}
+
+#[test]
+fn no_host_pointer_and_no_false_count_gets_from_a_file_to_the_driver() {
+    let rig = Rig::null();
+    rig.capture("", "programs dispatches").exits(0);
+    // Both commands have a device and then the member that is changed.
+    tamper(&rig, "vkCreateFence", |payload| payload[8..16].fill(0x41));
+    rig.run("vktape dump trace").says("pAllocator: 0x4141414141414141");
+    let received = |status, command: &str| {
+        let (finished, log) =
+            rig.logged(rig.job("sh -c").arg("ulimit -v 1048576; exec vktape replay trace --headless"));
+        (
+            finished.exits(status),
+            log.into_iter().filter(|line| line["call"] == command && line["args"].is_object()).collect::<Vec<_>>(),
+        )
+    };
+    let allocators = super::column(&super::column(&received(0, "vkCreateFence").1.into(), "args"), "pAllocator");
+    assert!(
+        allocators.as_array().unwrap().len() >= 3
+            && allocators.as_array().unwrap().iter().all(|given| given == "optional:0"),
+        "{allocators}"
+    );
+
+    tamper(&rig, "vkUpdateDescriptorSets", |payload| payload[8..12].fill(0xff));
+    let (finished, updates) = received(2, "vkUpdateDescriptorSets");
+    assert_eq!(updates, [Value::Null; 0]);
+    finished.says("pDescriptorWrites disagrees with its count");
 }

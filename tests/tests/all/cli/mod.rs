@@ -4,6 +4,7 @@ mod bad_files;
 mod forged;
 mod launcher;
 mod printing;
+mod reducing;
 mod report;
 mod report_live;
 
