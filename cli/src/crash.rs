@@ -52,10 +52,10 @@ fn write_bundle(file: &Path, report: &Report, options: &Options, out: &Path) -> 
         out,
     )?;
     match &bundle.reduction {
-        Some(reduction) => reduce::tell(reduction),
-        None => {
+        Ok(reduction) => reduce::tell(reduction),
+        Err(why) => {
             bundle.replay.driver.iter().for_each(|driver| say(format!("replayed on {driver}")));
-            say("the failure does not happen at replay, so the bundle has the whole trace");
+            say(format!("the bundle has the whole trace, since {why}"));
         }
     }
     say(format!("wrote {}; its trace holds some of the program's shaders and data", out.display()));

@@ -4,7 +4,6 @@ use crate::install;
 use crate::message::say;
 use crate::progress::Progress;
 use crate::status::{Failure, Outcome, SUCCESS};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use vktape_json::words::count;
 use vktape_replay::reduce::{Options, ReduceError, Reduction, Replayer, reduce};
@@ -28,12 +27,12 @@ pub struct Trials {
     test: Option<String>,
     /// Replay on the driver with this manifest
     #[arg(long, value_name = "ICD.json")]
-    driver: Option<OsString>,
+    driver: Option<PathBuf>,
     /// Replay on the physical device with this index
     #[arg(long, value_name = "N")]
     gpu: Option<u32>,
     /// Replay on this many threads
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=65535))]
     threads: Option<u32>,
     /// Count a call that takes this long as a hang
     #[arg(long, value_name = "SECONDS")]
@@ -42,9 +41,16 @@ pub struct Trials {
 
 impl Trials {
     pub fn into_options(self) -> Result<Options, Failure> {
+        if let Some(manifest) = &self.driver {
+            std::fs::metadata(manifest)
+                .map_err(|error| Failure::cannot("read the driver manifest", manifest, error))?;
+        }
         let number = |number: u32| number.to_string().into();
-        let given =
-            [("--driver", self.driver), ("--gpu", self.gpu.map(number)), ("--threads", self.threads.map(number))];
+        let given = [
+            ("--driver", self.driver.map(PathBuf::into_os_string)),
+            ("--gpu", self.gpu.map(number)),
+            ("--threads", self.threads.map(number)),
+        ];
         let arguments = given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect();
         let replayer = Replayer { executable: install::executable()?, arguments };
         Ok(Options { replayer, watchdog: self.watchdog, test: self.test })

@@ -23,8 +23,8 @@ const VARIABLES: &str = "ACO_DEBUG AMD_DEBUG AMD_VULKAN_ICD ANV_DEBUG DRI_PRIME 
 /// What was found out about a failing trace, and the files that are to go with it.
 pub struct Bundle {
     folder: tempfile::TempDir,
-    /// `None` if the trace does not fail at replay. The bundle then has all of it.
-    pub reduction: Option<Reduction>,
+    /// If the trace could not be reduced, why not. The bundle then has all of it.
+    pub reduction: Result<Reduction, String>,
     /// The replay of the bundle's trace.
     pub replay: Report,
     validation: Result<Vec<String>, String>,
@@ -56,9 +56,13 @@ impl Bundle {
         let folder = tempfile::TempDir::with_prefix("vktape-bundle-").map_err(ReduceError::Scratch)?;
         let trace = folder.path().join(TRACE);
         let reduction = match reduce(file, &trace, options, progress) {
-            Err(ReduceError::DoesNotFail | ReduceError::CannotReplay(_)) => publish(file, &trace).map(|()| None)?,
-            outcome => Some(outcome?),
+            Err(ReduceError::DoesNotFail) => Err("the failure does not happen at replay".into()),
+            Err(refusal @ ReduceError::CannotReplay(_)) => Err(refusal.to_string()),
+            outcome => Ok(outcome?),
         };
+        if reduction.is_err() {
+            publish(file, &trace)?;
+        }
         let watchdog = options.watchdog.map(|seconds| seconds.to_string());
         let replay = options.replayer.run(&trace, &flags(&[], &watchdog))?;
         let validation = options.replayer.validate(&trace, &flags(&[], &watchdog))?;
@@ -79,10 +83,10 @@ impl Bundle {
             vec![format!("vktape replay {TRACE} --headless"), format!("(vktape {})", env!("CARGO_PKG_VERSION"))],
         );
         let trace = match &self.reduction {
-            Some(Reduction { calls_before, calls_after, failure, .. }) => {
+            Ok(Reduction { calls_before, calls_after, failure, .. }) => {
                 format!("Reduced from {calls_before} calls to {calls_after} that still end in {failure}.")
             }
-            None => "Not reduced, because the captured failure does not happen at replay.".into(),
+            Err(why) => format!("Not reduced: {why}."),
         };
         section(
             "Trace",

@@ -35,19 +35,18 @@ impl<'a> Search<'a> {
         Ok(true)
     }
 
-    /// Goes on until no single call can go. `progress` hears how many sizes of cut are done, and of how many.
+    /// Goes on until no single call can go. `progress` hears how much is done, and of how much.
     pub fn minimise(&mut self, progress: &mut dyn FnMut(u64, u64)) -> Result<(), ReduceError> {
         let mut goals = self.graph.leaders(&self.best);
         let sizes = u64::from(goals.len().max(2).ilog2());
+        let mut tell = |done: u64, percent: u64| progress(100 * done + percent, 100 * (sizes + 1));
         for done in 0..sizes {
-            progress(done, sizes + 1);
-            self.cut(&mut goals, 1 << (sizes - 1 - done))?;
+            self.cut(&mut goals, 1 << (sizes - 1 - done), &mut |percent| tell(done, percent))?;
         }
-        progress(sizes, sizes + 1);
         // A call that stayed only because a goal needs it may matter for itself, and be what keeps that goal.
         loop {
             let size = self.best.len();
-            self.cut(&mut self.graph.leaders(&self.best), 1)?;
+            self.cut(&mut self.graph.leaders(&self.best), 1, &mut |percent| tell(sizes, percent))?;
             if self.best.len() == size {
                 return Ok(());
             }
@@ -55,9 +54,10 @@ impl<'a> Search<'a> {
     }
 
     /// Tries to do without each run of goals in turn, from the last, since later calls need earlier ones.
-    fn cut(&mut self, goals: &mut Vec<Unit>, length: usize) -> Result<(), ReduceError> {
-        let mut end = goals.len();
+    fn cut(&mut self, goals: &mut Vec<Unit>, length: usize, progress: &mut dyn FnMut(u64)) -> Result<(), ReduceError> {
+        let (all, mut end) = (goals.len(), goals.len());
         while end > 0 {
+            progress((100 * (all - end) / all) as u64);
             let start = end.saturating_sub(length);
             if self.attempt(self.graph.closure(goals[..start].iter().chain(&goals[end..]).copied(), false))? {
                 goals.drain(start..end);

@@ -31,9 +31,12 @@ impl Replayer {
     /// The kinds of error that the validation layer finds, or why it cannot be asked.
     pub fn validate(&self, trace: &Path, flags: &[&str]) -> Result<Result<Vec<String>, String>, ReduceError> {
         let report = self.run(trace, &[flags, &["--validate", "--no-narrow"]].concat())?;
-        let has_not_run =
-            matches!(report.outcome, Outcome::Bad | Outcome::Unsupported) && report.validation_errors.is_empty();
-        Ok(if has_not_run { Err(report.message) } else { Ok(report.validation_errors) })
+        let is_refused = matches!(report.outcome, Outcome::Bad | Outcome::Unsupported) && report.result.is_none();
+        Ok(if is_refused && report.validation_errors.is_empty() {
+            Err(report.message)
+        } else {
+            Ok(report.validation_errors)
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! `vktape reduce` and `vktape crash --bundle`.
 
+use super::forged::Forge;
 use super::packets;
 use serde_json::{Value, json};
 use vktape_tests::Rig;
@@ -41,6 +42,31 @@ fn a_device_loss_reduces_to_its_dispatch() {
     let left = reduce(&rig, None);
     assert_eq!(arguments_of(&left, "vkCmdDispatch", "groupCountX"), json!([23]));
     assert_eq!(rig.replay("--no-narrow").1["outcome"], "device-lost");
+}
+
+#[test]
+fn an_error_reduces_to_the_call_that_returns_it() {
+    let rig = Rig::lavapipe();
+    rig.capture("", "programs dispatches").exits(0);
+    let left = reduce(&rig.fault("fail=-2:vkCreateFence"), None);
+    let expected = ["vkCreateInstance", "vkEnumeratePhysicalDevices", "vkCreateDevice", "vkCreateFence"];
+    assert_eq!(super::column(&left.into(), "call"), json!(expected));
+}
+
+#[test]
+fn objects_that_shared_a_handle_stay_apart() {
+    let rig = Rig::null();
+    let mut forge = Forge::new(&rig);
+    for offset in [111, 222, 333] {
+        forge.buffer(0xb0, 64);
+        forge.call("vkBindBufferMemory", json!({ "buffer": 0xb0, "memoryOffset": offset }));
+        forge.call("vkDestroyBuffer", json!({ "buffer": 0xb0 }));
+    }
+    forge.exit();
+    let test = "test $(vktape dump {} | grep -cE 'Offset: (111|333)') = 2";
+    rig.job("vktape reduce trace -o small --test").arg(test).run().exits(0);
+    let left = rig.run("vktape dump small --call vkBind*,vkDestroy*").stdout;
+    assert_eq!((left.matches("VkBuffer#2").count(), left.matches("VkBuffer#3").count()), (2, 1), "{left}");
 }
 
 #[test]
