@@ -1,6 +1,7 @@
 //! A live device, and what the replay keeps about its objects, by their live handles.
 
 use crate::hooks::{Allocation, Attachments, DescriptorPools, QueryPool, Swapchains};
+use crate::opaque::Opaque;
 use crate::report::{Result, Stop};
 use crate::sync::Signals;
 use ash::vk::{self, Handle};
@@ -29,6 +30,7 @@ pub struct Device {
     pub queues: Vec<Queue>,
     pub signals: Signals,
     pub allocations: HashMap<u64, Allocation>,
+    pub opaque: Opaque,
     pub swapchains: Swapchains,
     pub attachments: Attachments,
     pub descriptor_pools: DescriptorPools,
@@ -65,6 +67,7 @@ impl Device {
                 queues,
                 signals: Signals::default(),
                 allocations: HashMap::default(),
+                opaque: Opaque::new(info),
                 swapchains: Swapchains::default(),
                 attachments: Attachments::default(),
                 descriptor_pools: DescriptorPools::default(),

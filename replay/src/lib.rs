@@ -8,6 +8,7 @@ mod device;
 mod dispatcher;
 mod hooks;
 mod narrow;
+mod opaque;
 mod options;
 mod pictures;
 pub mod reduce;

@@ -33,6 +33,13 @@ pub unsafe fn buffer_usage(info: &vk::BufferCreateInfo) -> vk::BufferUsageFlags2
     wide.map_or(vk::BufferUsageFlags2KHR::from_raw(info.usage.as_raw().into()), |wide| wide.usage)
 }
 
+/// Whether a buffer with this usage is a descriptor buffer or a descriptor heap.
+pub fn holds_descriptors(usage: vk::BufferUsageFlags2KHR) -> bool {
+    use vk::BufferUsageFlags2KHR as Usage;
+    const HEAP: Usage = Usage::from_raw(1 << 28);
+    usage.intersects(Usage::SAMPLER_DESCRIPTOR_BUFFER_EXT | Usage::RESOURCE_DESCRIPTOR_BUFFER_EXT | HEAP)
+}
+
 /// Whether the allocation is imported or exported.
 ///
 /// # Safety

@@ -43,6 +43,8 @@ struct Object {
     /// For a buffer: whether it can have an address, whether the program has asked for it, and its opaque bytes.
     is_addressable: bool,
     is_asked: bool,
+    /// Whether what is copied to it may be descriptors or shader group handles.
+    holds_opaque: bool,
     opaque: Intervals,
 }
 
@@ -145,7 +147,9 @@ impl Resources {
     pub fn add_buffer(&mut self, buffer: u64, size: u64, usage: Usage) {
         let is_exposed = FOLLOWED_USAGES.iter().fold(usage, |rest, &followed| rest & !followed) != Usage::empty();
         let is_addressable = usage.contains(Usage::SHADER_DEVICE_ADDRESS);
-        self.buffers.insert(buffer, Object { size, is_exposed, is_addressable, ..Object::default() });
+        let holds_opaque =
+            vktape_driver::addresses::holds_descriptors(usage) || usage.contains(Usage::SHADER_BINDING_TABLE);
+        self.buffers.insert(buffer, Object { size, is_exposed, is_addressable, holds_opaque, ..Object::default() });
     }
 
     /// The host cannot read an image with optimal tiling, so that is not exposed unless a buffer aliases it.
@@ -257,6 +261,9 @@ impl Resources {
     pub fn record(&mut self, commands: u64, buffer: u64, offset: u64, size: u64, source: Source) {
         let part = offset..offset.saturating_add(size);
         match source {
+            _ if self.buffers.get(&buffer).is_some_and(|target| target.holds_opaque) => {
+                self.mark_opaque(buffer, part.clone())
+            }
             Source::Opaque => self.mark_opaque(buffer, part.clone()),
             Source::Buffer(from, start) => {
                 let opaque = self

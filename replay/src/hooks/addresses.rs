@@ -49,6 +49,8 @@ pub unsafe fn create_structure(context: &mut Context) -> Result<Next> {
 }
 
 pub unsafe fn compare(context: &mut Context) -> Result<()> {
+    // SAFETY: a hook's arguments are decoded.
+    unsafe { super::opaque::follow_buffer(context) }?;
     match (context.call.stage, context.captured_word()) {
         (Stage::Done(Some(live)), Some(captured)) if live != captured => Err(Stop::unsupported(format_args!(
             "device address {captured:#x} cannot be had again: this driver gives {live:#x}"

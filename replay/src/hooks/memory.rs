@@ -2,10 +2,12 @@
 
 use super::{Context, Next, external};
 use crate::device::Device;
+use crate::opaque::Opaque;
 use crate::report::{Outcome, Result, Stop};
 use crate::world::World;
 use ash::vk::{self, Handle};
 use std::ops::Range;
+use vktape_driver::Gpu;
 use vktape_driver::addresses::Placement;
 use vktape_driver::readback::{hash_host_copy, hash_ranges};
 use vktape_format::Packet;
@@ -74,66 +76,66 @@ pub unsafe fn allocated(context: &mut Context) -> Result<()> {
 
 /// An overlapping allocation may claim the address before this call's Output.
 pub unsafe fn free(context: &mut Context) -> Result<Next> {
+    context.device.opaque.memories.remove(&{ context.call.args::<args::vkFreeMemory>().memory });
     let _allocation = context.device.allocations.remove(&{ context.call.args::<args::vkFreeMemory>().memory });
     // SAFETY: a hook's arguments are decoded.
     unsafe { context.call_driver().map(Next::Did) }
 }
 
-/// An allocation as the host sees it.
-struct Mapped {
-    start: *mut u8,
-    size: u64,
-}
-
-impl Mapped {
-    fn check(&self, range: &Range<u64>) -> Result<()> {
-        if range.start <= range.end && range.end <= self.size {
-            Ok(())
-        } else {
-            Err(Stop::bad("the trace reaches beyond the end of an allocation"))
+impl Allocation {
+    /// Shows its bytes to `work`, which may change them. Says whether it is host-visible.
+    pub fn edit(&mut self, gpu: &Gpu, memory: u64, work: impl FnOnce(&mut [u8])) -> Result<bool> {
+        let (handle, is_visible) =
+            (vk::DeviceMemory::from_raw(memory), self.flags.contains(vk::MemoryPropertyFlags::HOST_VISIBLE));
+        if is_visible {
+            // SAFETY: the memory is host-visible, and only this maps it.
+            unsafe {
+                if self.mapping.is_null() {
+                    self.mapping = gpu.map(handle)?;
+                }
+                gpu.invalidate(handle, self.flags);
+                work(std::slice::from_raw_parts_mut(self.mapping, self.size as usize));
+                gpu.flush(handle, self.flags);
+            }
         }
+        Ok(is_visible)
     }
 }
 
-/// Runs `work` on an allocation that is named by its captured handles.
-fn with_mapping(
+fn part(bytes: &mut [u8], range: Range<u64>) -> Result<&mut [u8]> {
+    bytes
+        .get_mut(range.start as usize..range.end as usize)
+        .ok_or_else(|| Stop::bad("the trace reaches beyond the end of an allocation"))
+}
+
+/// Runs `work` on the live handle and the bytes of an allocation that is named by its captured handles.
+fn with_bytes<T>(
     world: &mut World,
     device: u64,
     memory: u64,
-    writes: bool,
-    work: impl FnOnce(Mapped) -> Result<()>,
-) -> Result<()> {
+    work: impl FnOnce(&mut Opaque, u64, &mut [u8]) -> Result<T>,
+) -> Result<T> {
     let unknown = || Stop::bad("the trace has host access to memory that does not exist or cannot be mapped");
     let live = world.objects.find(device, DEVICE_MEMORY, memory).ok_or_else(unknown)?.data;
     let access = |_: &mut World, device: &mut Device| {
-        let (gpu, handle) = (&device.gpu, vk::DeviceMemory::from_raw(live.handle));
-        let is_visible = |own: &&mut Allocation| own.flags.contains(vk::MemoryPropertyFlags::HOST_VISIBLE);
-        let allocation = device.allocations.get_mut(&live.handle).filter(is_visible).ok_or_else(unknown)?;
-        // SAFETY: the memory is host-visible, and only this maps it.
-        unsafe {
-            if allocation.mapping.is_null() {
-                allocation.mapping = gpu.map(handle)?;
-            }
-            if !writes {
-                gpu.invalidate(handle, allocation.flags);
-            }
-            work(Mapped { start: allocation.mapping, size: allocation.size })?;
-            if writes {
-                gpu.flush(handle, allocation.flags);
-            }
-        }
-        Ok(())
+        let (allocation, mut outcome) = (device.allocations.get_mut(&live.handle).ok_or_else(unknown)?, None);
+        allocation
+            .edit(&device.gpu, live.handle, |bytes| outcome = Some(work(&mut device.opaque, live.handle, bytes)))?;
+        outcome.ok_or_else(unknown)?
     };
-    world.with_device(live.owner as usize, access).unwrap_or_else(|| Err(unknown()))
+    world.with_device(live.owner as usize, access).ok_or_else(unknown)?
 }
 
 pub fn write_memory(world: &mut World, packet: &Packet) -> Result<()> {
     let mut writes = Writes::parse(packet.payload).map_err(|error| packet.damage(error))?;
-    with_mapping(world, writes.device, writes.memory, true, |mapped| {
-        while let Some((offset, bytes)) = writes.next_run().map_err(|error| packet.damage(error))? {
-            mapped.check(&(offset..offset + bytes.len() as u64))?;
-            // SAFETY: the run lies in the mapping.
-            unsafe { mapped.start.add(offset as usize).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    with_bytes(world, writes.device, writes.memory, |opaque, memory, bytes| {
+        while let Some((offset, run)) = writes.next_run().map_err(|error| packet.damage(error))? {
+            let range = offset..offset + run.len() as u64;
+            if opaque.is_followed {
+                part(bytes, range.clone())?;
+                opaque.before_write(memory, bytes, range.clone());
+            }
+            part(bytes, range)?.copy_from_slice(run);
         }
         Ok(())
     })
@@ -141,15 +143,12 @@ pub fn write_memory(world: &mut World, packet: &Packet) -> Result<()> {
 
 /// Whether these ranges hold what they held in the capture.
 pub fn has_checksum(world: &mut World, device: u64, memory: u64, ranges: &[(u64, u64)], hash: u64) -> Result<bool> {
-    let mut is_equal = false;
-    with_mapping(world, device, memory, false, |mapped| {
+    with_bytes(world, device, memory, |_, _, bytes| {
         let ranges = ranges.iter().map(|&(start, end)| start..end);
-        ranges.clone().try_for_each(|range| mapped.check(&range))?;
+        ranges.clone().try_for_each(|range| part(bytes, range).map(drop))?;
         // SAFETY: the ranges lie in the mapping.
-        is_equal = unsafe { hash_ranges(mapped.start, ranges) } == hash;
-        Ok(())
-    })?;
-    Ok(is_equal)
+        Ok(unsafe { hash_ranges(bytes.as_ptr(), ranges) } == hash)
+    })
 }
 
 pub unsafe fn copy_image_to_memory(context: &mut Context) -> Result<Next> {

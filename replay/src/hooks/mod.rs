@@ -11,6 +11,7 @@ mod external;
 mod instance;
 mod memory;
 mod notes;
+mod opaque;
 mod pipelines;
 mod polls;
 mod present;
@@ -132,11 +133,18 @@ pub fn of(name: Name, world: &World) -> Hook {
         vkMapMemory | vkMapMemory2 | vkUnmapMemory | vkUnmapMemory2 | vkFlushMappedMemoryRanges
             | vkInvalidateMappedMemoryRanges => skip,
         vkCopyImageToMemory => output.before(memory::copy_image_to_memory),
-        vkCreateBuffer => input.claims(addresses::of_buffers).before(addresses::create_buffer),
+        vkCreateBuffer => input.claims(addresses::of_buffers).before(addresses::create_buffer).after(opaque::follow_buffer),
+        vkBindBufferMemory | vkBindBufferMemory2 => input.after(opaque::follow_buffer),
+        vkDestroyBuffer => input.before(opaque::forget_buffer),
         vkCreateImage => input.before(swapchain::create_image).after(attachments::made),
         vkBindImageMemory2 => input.before(swapchain::bind_images),
         vkCreateAccelerationStructureKHR => input.claims(addresses::of_structures).before(addresses::create_structure),
         vkGetBufferDeviceAddress | vkGetAccelerationStructureDeviceAddressKHR => input.after(addresses::compare),
+        vkGetDescriptorEXT | vkWriteSamplerDescriptorsEXT | vkWriteResourceDescriptorsEXT
+            => input.before(opaque::start_descriptors).after(opaque::learn_descriptors),
+        vkGetRayTracingShaderGroupHandlesKHR => input.after(opaque::learn_groups),
+        vkCmdCopyBuffer | vkCmdCopyBuffer2 | vkCmdUpdateBuffer | vkCmdTraceRaysKHR | vkCmdTraceRaysIndirectKHR
+            => input.before(opaque::record),
 
         vkCreateGraphicsPipelines | vkCreateComputePipelines | vkCreateRayTracingPipelinesNV
             => compile.before(pipelines::create).after(pipelines::created),

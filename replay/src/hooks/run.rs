@@ -106,6 +106,10 @@ pub fn admit(world: &mut World, call: &mut Call, schema: &Schema) -> Result<()> 
         if call.rule.hook.claims.is_some_and(|applies| applies(device)) {
             call.when = When::Output;
         }
+        // Replacing opaque values can take the use of every queue.
+        if device.opaque.has_work() && call.rule.is_exclusive && call.when == When::Input {
+            call.when = When::Inline;
+        }
         if Facts::follows(call.command()) {
             // SAFETY: the decoder has made the arguments.
             unsafe { device.facts.before(call.command(), call.decoded.args) };

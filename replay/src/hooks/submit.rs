@@ -1,6 +1,7 @@
 //! Submits and host signals, and the promises that they make.
 
 use super::{Context, Next};
+use crate::opaque;
 use crate::report::Result;
 use crate::sync::{Signal, Stopgaps};
 use ash::vk::{self, Handle};
@@ -14,6 +15,9 @@ pub unsafe fn submit(context: &mut Context) -> Result<Next> {
     unsafe {
         let (submit, mut stopgaps) =
             (Submit::of(context.call.command(), context.call.decoded.args), Stopgaps::default());
+        if device.opaque.has_work() {
+            opaque::prepare(context.world, device, submit.command_buffers())?;
+        }
         for batch in &submit.batches {
             batch.waits.iter().for_each(|&wait| device.signals.submit_wait(wait, &mut stopgaps));
             batch.signals.iter().for_each(|&signal| device.signals.submit_signal(signal, &mut stopgaps));
@@ -48,6 +52,7 @@ pub unsafe fn submit_and_idle(context: &mut Context) -> Result<Next> {
 
 pub unsafe fn begin(context: &mut Context) -> Result<Next> {
     context.device.signals.host_waits.remove(&context.call.subject());
+    context.device.opaque.recordings.remove(&context.call.subject());
     context.device.attachments.begin(context.call.subject());
     Ok(Next::Driver)
 }
@@ -58,6 +63,9 @@ pub unsafe fn execute(context: &mut Context) -> Result<Next> {
     for &secondary in unsafe { given.pCommandBuffers.slice::<u64>(given.commandBufferCount) } {
         if let Some(events) = waits.get(&secondary).cloned() {
             waits.entry(given.commandBuffer).or_default().extend(events);
+        }
+        if let Some(uses) = context.device.opaque.recordings.get(&secondary).cloned() {
+            context.device.opaque.recordings.entry(given.commandBuffer).or_default().extend(uses);
         }
         context.device.attachments.execute(given.commandBuffer, secondary);
     }
@@ -99,6 +107,10 @@ pub unsafe fn wait_events(context: &mut Context) -> Result<Next> {
 }
 
 pub unsafe fn signal(context: &mut Context) -> Result<Next> {
+    if context.device.opaque.has_work() && context.device.signals.is_gated() {
+        // SAFETY: on such a device no call on a queue goes to a worker.
+        unsafe { opaque::prepare(context.world, context.device, std::iter::empty()) }?;
+    }
     let (call, signals) = (&*context.call, &mut context.device.signals);
     // SAFETY: a hook's arguments are decoded.
     unsafe {
