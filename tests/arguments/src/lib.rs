@@ -4,3 +4,6 @@
 pub mod describe;
 pub mod seeded;
 mod walk;
+
+/// The face mask of a `vkCmdSetStencilReference` that only marks a place in a run of calls.
+pub const MARKER: u32 = 0x7a9e_0000;

@@ -3,7 +3,7 @@
 use crate::kit::*;
 use ash::vk;
 
-programs![bind_null_buffer, unreadable_shader, wait_for_ever, dispatches, busy_threads];
+programs![bind_null_buffer, unreadable_shader, wait_for_ever, use_without_usage, dispatches, busy_threads];
 
 /// The driver faults on a null handle, and every argument is readable.
 unsafe fn bind_null_buffer() {
@@ -22,6 +22,14 @@ unsafe fn unreadable_shader() {
 unsafe fn wait_for_ever() {
     let gpu = Gpu::new();
     gpu.wait(gpu.timeline(), 424_242);
+}
+
+/// Invalid, though lavapipe does not mind.
+unsafe fn use_without_usage() {
+    let gpu = Gpu::new();
+    let handle = gpu.own(gpu.create_buffer(&Buffer::info(BYTES).usage(vk::BufferUsageFlags::VERTEX_BUFFER), None));
+    gpu.back(handle, Default::default());
+    gpu.run(|commands| gpu.cmd_fill_buffer(commands, handle, 0, BYTES, 1));
 }
 
 /// Three submits of five dispatches, with 11 to 15, 21 to 25 and 31 to 35 groups. Each dispatch has a label, `step N`.

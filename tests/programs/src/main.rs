@@ -24,6 +24,7 @@ mod kit;
 
 mod crashes;
 mod descriptors;
+mod every_command;
 mod hidden_data;
 mod ignored;
 mod lifetime;
@@ -39,6 +40,7 @@ type Program = (&'static str, unsafe fn());
 const TOPICS: &[&[Program]] = &[
     crashes::PROGRAMS,
     descriptors::PROGRAMS,
+    every_command::PROGRAMS,
     hidden_data::PROGRAMS,
     ignored::PROGRAMS,
     lifetime::PROGRAMS,

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 
 programs![
     upload,
+    stream,
     read_into_mapping,
     own_segv_handler,
     block_signals,
@@ -44,6 +45,12 @@ unsafe fn fill(gpu: &Gpu, buffer: Buffer, value: u32) {
 
 unsafe fn upload() {
     in_each_mapping(|gpu, buffer| (1..=3).for_each(|seed| write_and_expect(gpu, buffer, &noise(seed))));
+}
+
+/// 32 MiB that do not compress.
+unsafe fn stream() {
+    in_each_mapping(|gpu, buffer| (0..512).for_each(|seed| write_and_expect(gpu, buffer, &noise(seed))));
+    println!("all done");
 }
 
 /// The kernel does the writing, where no signal could tell of it.

@@ -1,6 +1,26 @@
 //! The end-to-end tests, in one binary with a module for each topic. `vktape_tests` says how to write one.
 
+#[macro_use]
+mod faithful;
+
+mod activation;
 mod cli;
 mod codec;
+mod descriptors;
 mod doubles;
+mod edit;
+mod every_command;
+mod failures;
+mod hidden_data;
+mod ignored;
+mod kill;
 mod layouts;
+mod lifetime;
+mod memory;
+mod order;
+mod pipelines;
+mod real_programs;
+mod swapchains;
+mod threads;
+mod unwritable;
+mod verify;
