@@ -3,7 +3,15 @@
 use crate::kit::*;
 use ash::vk;
 
-programs![bind_null_buffer, unreadable_shader, wait_for_ever, use_without_usage, dispatches, busy_threads];
+programs![
+    bind_null_buffer,
+    unreadable_shader,
+    wait_for_ever,
+    use_without_usage,
+    fault_in_a_buffer,
+    dispatches,
+    busy_threads
+];
 
 /// The driver faults on a null handle, and every argument is readable.
 unsafe fn bind_null_buffer() {
@@ -32,6 +40,28 @@ unsafe fn use_without_usage() {
     gpu.run(|commands| gpu.cmd_fill_buffer(commands, handle, 0, BYTES, 1));
 }
 
+/// Asks for the addresses of two buffers, named `first` and `second`, and dispatches once. It exits with 9 on device loss.
+unsafe fn fault_in_a_buffer() {
+    let gpu =
+        Setup { instance_extensions: vec![ash::ext::debug_utils::NAME], device_addresses: true, ..Setup::default() }
+            .open();
+    let buffers = [c"first", c"second"].map(|name| {
+        let usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
+        let handle = gpu.own(gpu.create_buffer(&Buffer::info(BYTES).usage(usage), None));
+        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let buffer = gpu.back(handle, vk::MemoryAllocateInfo::default().push_next(&mut flags));
+        gpu.name(handle, name);
+        gpu.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(handle));
+        buffer
+    });
+    let kernel = Kernel::mix(&gpu);
+    let set = kernel.set_of(&gpu, buffers[0], buffers[1]);
+    gpu.submit(gpu.record(|commands| kernel.dispatch(&gpu, commands, set, 0)), vk::Fence::null());
+    if gpu.device_wait_idle().is_err() {
+        std::process::exit(9);
+    }
+}
+
 /// Three submits of five dispatches, with 11 to 15, 21 to 25 and 31 to 35 groups. Each dispatch has a label, `step N`.
 /// On device loss it prints how many of that submit's dispatches ran, and exits with 9.
 unsafe fn dispatches() {
@@ -39,8 +69,7 @@ unsafe fn dispatches() {
     let gpu = Setup { instance_extensions, ..Setup::default() }.open();
     let utils = ash::ext::debug_utils::Device::new(&gpu.instance, &gpu);
     let (kernel, source) = (Kernel::mix(&gpu), gpu.upload(&noise(1)));
-    let name = vk::DebugUtilsObjectNameInfoEXT::default().object_handle(kernel.pipeline).object_name(c"mixer");
-    utils.set_debug_utils_object_name(&name).unwrap();
+    gpu.name(kernel.pipeline, c"mixer");
     for round in 1..=3 {
         let targets = [(); 5].map(|()| gpu.upload(&[0]));
         let commands = gpu.record(|commands| {

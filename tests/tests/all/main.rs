@@ -7,6 +7,7 @@ mod activation;
 mod cli;
 mod codec;
 mod descriptors;
+mod device_loss;
 mod doubles;
 mod edit;
 mod every_command;

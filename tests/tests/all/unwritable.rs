@@ -4,7 +4,7 @@ use vktape_tests::{Finished, Rig};
 
 #[track_caller]
 fn complains_once(finished: &Finished, reason: &str) {
-    let complaints: Vec<_> = finished.stderr.lines().collect();
+    let complaints: Vec<_> = finished.stderr.lines().filter(|line| !line.contains("capturing to")).collect();
     assert!(matches!(complaints[..], [line] if line.starts_with("vktape: ") && line.contains(reason)), "{finished}");
 }
 

@@ -125,6 +125,12 @@ impl Gpu {
         handle
     }
 
+    /// The instance needs `VK_EXT_debug_utils`.
+    pub unsafe fn name(&self, object: impl Handle, name: &CStr) {
+        let info = vk::DebugUtilsObjectNameInfoEXT::default().object_handle(object).object_name(name);
+        ash::ext::debug_utils::Device::new(&self.instance, self).set_debug_utils_object_name(&info).unwrap();
+    }
+
     pub fn owned(&self) -> Vec<(Kind, u64)> {
         self.owned.lock().clone()
     }
