@@ -27,6 +27,20 @@ impl Picture {
         Self { width: info.width as usize, pixels: pixels.collect() }
     }
 
+    /// Asserts that two runs showed the same frames. A driver may drop those that are still queued at the end.
+    #[track_caller]
+    pub fn assert_same_frames(shown: &[Self], again: &[Self]) {
+        const QUEUED: usize = 4;
+        let both = shown.len().min(again.len());
+        assert!(
+            both > 0 && shown.len().abs_diff(again.len()) <= QUEUED,
+            "{} frames and then {}",
+            shown.len(),
+            again.len()
+        );
+        assert_eq!(shown[..both], again[..both]);
+    }
+
     /// The whole frames that the tap has left in a folder, in order.
     pub fn tapped(folder: &Path) -> Vec<Self> {
         let frame = |number: u32| {

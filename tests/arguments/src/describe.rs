@@ -145,6 +145,7 @@ fn pointer(at: Position, row: &Field, how: Pointer, is_output: bool) -> Value {
     };
     match how.each {
         None => elements(how.len, target, 0, how.stride.map_or(row.ty.size(), |stride| at.read(stride) as usize)),
+        Some(_) if at.length(how.len, 0) == Some(0) => Value::Null,
         Some(each) => (0..at.length(how.len, 0).unwrap_or(0))
             .map(|index| elements(each, bits(target.wrapping_add(8 * index), 8) as *const u8, index, row.ty.size()))
             .collect(),

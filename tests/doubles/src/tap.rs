@@ -3,7 +3,7 @@
 //! Frames go to `$VKTAPE_TAP/1`, `2` and so on: the width and height as 16-bit words, then rows of BGRX.
 
 use parking_lot::Mutex;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 
@@ -29,12 +29,38 @@ pub unsafe extern "C" fn xcb_put_image(
     // SAFETY: the caller has loaded libxcb, whose function has this signature, and passes `length` bytes.
     unsafe {
         if let Some(folder) = std::env::var_os("VKTAPE_TAP") {
-            save(folder.as_ref(), width, y as u16, height, std::slice::from_raw_parts(data, length as usize))
-                .expect("the tap's folder is writable");
+            // The driver sends its rows with their padding, and leaves the window to clip it.
+            let shown = width.min(window_width(connection, drawable));
+            let rows = std::slice::from_raw_parts(data, length as usize).chunks(4 * usize::from(width));
+            let pixels = rows.map(|row| &row[..4 * usize::from(shown)]).collect::<Vec<_>>().concat();
+            save(folder.as_ref(), shown, y as u16, height, &pixels).expect("the tap's folder is writable");
         }
-        let library = libc::dlopen(c"libxcb.so.1".as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
-        let real: PutImage = std::mem::transmute(libc::dlsym(library, c"xcb_put_image".as_ptr()));
+        let real: PutImage = xcb(c"xcb_put_image");
         real(connection, format, drawable, context, width, height, x, y, left_pad, depth, length, data)
+    }
+}
+
+/// # Safety
+/// libxcb is loaded, and `F` is the type of its function of this name.
+unsafe fn xcb<F>(name: &CStr) -> F {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let library = libc::dlopen(c"libxcb.so.1".as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
+        std::mem::transmute_copy(&libc::dlsym(library, name.as_ptr()))
+    }
+}
+
+/// # Safety
+/// The connection is open.
+unsafe fn window_width(connection: *mut c_void, window: u32) -> u16 {
+    // SAFETY: these are libxcb's signatures, and the width is the ninth 16-bit word of the reply.
+    unsafe {
+        let ask: unsafe extern "C" fn(*mut c_void, u32) -> u32 = xcb(c"xcb_get_geometry");
+        let receive: unsafe extern "C" fn(*mut c_void, u32, usize) -> *mut [u16; 9] = xcb(c"xcb_get_geometry_reply");
+        let reply = receive(connection, ask(connection, window), 0);
+        let width = reply.as_ref().map_or(u16::MAX, |words| words[8]);
+        libc::free(reply.cast());
+        width
     }
 }
 

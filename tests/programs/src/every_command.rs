@@ -68,6 +68,15 @@ impl seeded::Source for Caller {
             ("VkMemoryAllocateInfo", "allocationSize") => Some(4096),
             ("VkMemoryAllocateInfo", "memoryTypeIndex") => Some(1),
             ("vkMapMemory" | "VkMemoryMapInfo" | "VkMappedMemoryRange", "offset" | "size") => Some(64),
+            ("vkFreeCommandBuffers", "commandBufferCount") | ("vkFreeDescriptorSets", "descriptorSetCount") => Some(1),
+            // Replay always compiles, and a library has little state.
+            (_, "flags") if holder.contains("PipelineCreate") => {
+                use vk::PipelineCreateFlags as Flags;
+                Some(
+                    (self.seeds.get() * 0x9e37)
+                        & !u64::from((Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED | Flags::LIBRARY_KHR).as_raw()),
+                )
+            }
             ("VkCommandBufferAllocateInfo", "level") => Some(1),
             ("VkGraphicsPipelineCreateInfo" | "VkCommandBufferInheritanceInfo", "renderPass") => {
                 Some(0).filter(|_| self.seeds.get().is_multiple_of(2))
@@ -105,7 +114,8 @@ impl Caller {
 }
 
 unsafe fn every_command() {
-    let gpu = Setup { instance_extensions: vec![ash::ext::debug_utils::NAME], ..Setup::default() }.open();
+    let instance_extensions = vec![ash::ext::debug_utils::NAME, ash::nv::external_memory_capabilities::NAME];
+    let gpu = Setup { instance_extensions, ..Setup::default() }.extension(ash::ext::debug_marker::NAME).open();
     let names = std::env::args().skip(2).map(|text| Name::find(&text).unwrap()).collect();
     let (markers, (facts, unseen, lines, seeds, objects)) =
         (gpu.command_buffer(vk::CommandBufferLevel::PRIMARY).1, Default::default());

@@ -34,10 +34,29 @@ const NOT_CALLED: Exceptions = &[
 ];
 
 /// These are checked as far as the file and the decoder.
-const LEFT_OUT: Exceptions = &[(&["vkGetPhysicalDevice"], "a query changes nothing")];
+const LEFT_OUT: Exceptions = &[
+    (&["vkGetPhysicalDevice", "vkGetDeviceGroupPresentCapabilities"], "a query changes nothing"),
+    (&["vkGetDeviceFault", "vkGetQueueCheckpointData"], "they are valid only on a lost device"),
+    (&["vkConvertCooperativeVectorMatrix"], "it works on the program's own memory"),
+    (&["vkMapMemory", "vkUnmapMemory", "MappedMemoryRanges"], "replay maps each allocation once by itself"),
+    (&["DeferredOperationJoin", "vkGetDeferredOperation"], "replay defers nothing"),
+    (&["vkGetFenceStatus", "vkGetSemaphoreCounterValue"], "a poll becomes a wait"),
+    (&["vkWaitSemaphores"], "nothing signals these; `order` checks waits that something does end"),
+    (&["vkWaitForPresent", "vkAntiLagUpdate"], "replay presents at its own pace"),
+    (&["vkRegisterDeviceEvent"], "a plain fence stands in"),
+];
 
-/// A command, the member of its arguments in which replay may differ, and why.
-const CHANGED: &[(&str, &str, &str)] = &[];
+/// These too, in a trace of their own.
+const REFUSED: Exceptions = &[(
+    &["vkBuildAcc", "vkCopyAcc", "vkCopyMemoryToAcc", "vkBuildMicro", "vkCopyMicro", "vkCopyMemoryToMicro"],
+    "builds and copies on the host read memory that is not in the trace",
+)];
+
+/// A command, the parameter in which replay may differ, and why.
+const CHANGED: &[(&str, &str, &str)] = &[
+    ("vkCreateRayTracingPipelinesKHR", "deferredOperation", "replay defers nothing"),
+    ("vkWaitForFences", "timeout", "a wait that succeeded must succeed again"),
+];
 
 fn is_listed(exceptions: Exceptions, command: &str) -> bool {
     exceptions.iter().any(|(parts, _)| parts.iter().any(|part| command.contains(part)))
@@ -77,7 +96,7 @@ fn decoded(rig: &Rig, sent: &[Value]) -> Vec<Vec<Value>> {
         };
         let (command, arena) = (name.command_id(), Arena::default());
         let args = decode::input(CallPlan::of(command), packet.payload, &arena, &mut Unmapped(&facts))
-            .expect(name.text())
+            .unwrap_or_else(|error| panic!("{}: {error}", name.text()))
             .args;
         // SAFETY: the decoder has made the arguments, with room for the outputs.
         let call = unsafe {
@@ -111,24 +130,12 @@ fn alike(description: &Value, map: impl Fn(&str) -> Value) -> Value {
     })
 }
 
-fn without(mut description: Value, member: &str) -> Value {
-    match &mut description {
-        Value::Array(items) => {
-            items.retain(|item| item.get(member).is_none() || !member.starts_with("Vk"));
-            items.iter_mut().for_each(|item| *item = without(item.take(), member));
-        }
-        Value::Object(fields) => {
-            fields.shift_remove(member);
-            fields.values_mut().for_each(|field| *field = without(field.take(), member));
-        }
-        _ => {}
-    }
-    description
-}
-
 /// What is wrong with the call in `segment` that stands for `sent`.
 fn fault(sent: &Value, segment: &[Value], map: impl Fn(&str) -> Value, changed: &[&str]) -> Option<String> {
-    let trimmed = |description| changed.iter().fold(description, |description, member| without(description, member));
+    let trimmed = |mut description: Value| {
+        changed.iter().for_each(|&parameter| description[parameter] = Value::Null);
+        description
+    };
     let expected = trimmed(alike(&sent["args"], map));
     let differences = segment
         .iter()
@@ -137,32 +144,46 @@ fn fault(sent: &Value, segment: &[Value], map: impl Fn(&str) -> Value, changed: 
     differences.min().unwrap_or(Some(" is missing".into()))
 }
 
+/// Captures calls of the commands that pass `is_wanted`, checks them in the file, and gives the program's lines.
+fn capture(rig: &Rig, is_wanted: impl Fn(&str) -> bool) -> Vec<Value> {
+    let names: Vec<_> = Name::all().filter(|name| !name.command().hidden && is_wanted(name.text())).collect();
+    let line = names.iter().fold(String::from("programs every-command"), |line, name| line + " " + name.text());
+    let output = rig.capture("", &line).exits(0).stdout;
+    let sent: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    rig.run("vktape dump trace --format jsonl").exits(0);
+    let in_file = decoded(rig, &sent);
+    assert_eq!(in_file.len(), sent.len());
+    for (call, segment) in sent.iter().zip(&in_file) {
+        assert_eq!(fault(call, segment, |handle| handle.into(), &[]), None, "{} in the file", call["call"]);
+    }
+    for name in names {
+        assert!(sent.iter().any(|call| call["call"] == name.command().name), "{} was not called", name.text());
+    }
+    sent
+}
+
+fn rig() -> Rig {
+    Rig::null().env("VKTAPE_NULL", "never-wait")
+}
+
 #[test]
 fn the_driver_receives_what_the_program_sent() {
-    let rig = Rig::null().env("VKTAPE_NULL", "never-wait");
-    let is_called = |name: &Name| !name.command().hidden && !is_listed(NOT_CALLED, name.text());
-    let names: Vec<_> = Name::all().filter(is_called).map(Name::text).collect();
-    let capture = rig.capture("", &format!("programs every-command {}", names.join(" "))).exits(0);
-    let sent: Vec<Value> = capture.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    rig.run("vktape dump trace --format jsonl").exits(0);
+    let rig = rig();
+    let sent = capture(&rig, |name| !is_listed(NOT_CALLED, name) && !is_listed(REFUSED, name));
     let (replay, log) = rig.logged(rig.job("vktape replay trace --threads 1"));
-    let (in_file, in_driver) = (decoded(&rig, &sent), received(log));
-    assert_eq!(in_file.len(), sent.len());
-    assert_eq!(in_driver.len(), sent.len(), "{}", replay);
     replay.exits(0);
+    let in_driver = received(log);
+    assert_eq!(in_driver.len(), sent.len());
 
     let (mut faults, mut live) = (BTreeSet::new(), HashMap::<&str, &Value>::new());
     let (mut replayed, mut chained) = (BTreeSet::new(), BTreeSet::new());
-    for ((call, in_file), in_driver) in sent.iter().zip(&in_file).zip(&in_driver) {
-        let name = call["call"].as_str().unwrap();
-        faults.extend(
-            fault(call, in_file, |handle| handle.into(), &[]).map(|fault| format!("in the file, {name}{fault}")),
-        );
-        let expected = alike(&call["args"], |handle| handle.into());
+    for (call, in_driver) in sent.iter().zip(&in_driver) {
+        let (name, expected) = (call["call"].as_str().unwrap(), alike(&call["args"], |handle| handle.into()));
+        // A call that needs a file descriptor or an address of the program's cannot be made as it was.
         if !is_listed(LEFT_OUT, name) && !describe::needs_host(&expected) {
             let changed: Vec<_> = CHANGED.iter().filter(|row| row.0 == name).map(|row| row.1).collect();
             let map = |handle: &str| live.get(handle).map_or(Value::Null, |&live| live.clone());
-            faults.extend(fault(call, in_driver, map, &changed).map(|fault| format!("at replay, {name}{fault}")));
+            faults.extend(fault(call, in_driver, map, &changed).map(|fault| format!("{name}{fault}")));
             replayed.insert(name);
             chained.extend(describe::chained(&expected).into_iter().map(str::to_owned));
         }
@@ -171,10 +192,17 @@ fn the_driver_receives_what_the_program_sent() {
             live.insert(made.as_str().unwrap(), twin.map_or(&Value::Null, |twin| &twin["made"][index]));
         }
     }
-    let called: BTreeSet<_> = sent.iter().map(|call| call["call"].as_str().unwrap()).collect();
-    let wanted = Name::all().filter(is_called).map(|name| name.command().name);
-    faults.extend(wanted.filter(|name| !called.contains(name)).map(|name| format!("{name} was not called")));
-    assert!(faults.is_empty(), "{}", faults.into_iter().collect::<Vec<_>>().join("\n"));
-    println!("{} commands captured; {} replayed, with {} chained structs", called.len(), replayed.len(), chained.len());
+    assert!(faults.is_empty(), "{}", Vec::from_iter(faults).join("\n"));
+    let called: BTreeSet<_> = sent.iter().map(|call| call["call"].as_str()).collect();
+    let recorded: BTreeSet<_> = sent.iter().flat_map(|call| describe::chained(&call["args"])).collect();
+    println!("commands: {} captured, {} replayed", called.len(), replayed.len());
+    println!("chained structs: {} captured, {} replayed", recorded.len(), chained.len());
     assert!(replayed.len() > 450 && chained.len() > 400);
+}
+
+#[test]
+fn commands_that_replay_refuses_are_in_the_file() {
+    let rig = rig();
+    capture(&rig, |name| is_listed(REFUSED, name));
+    rig.run("vktape replay trace").exits(125).says("on the host");
 }

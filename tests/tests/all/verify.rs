@@ -45,7 +45,7 @@ fn a_changed_upload_is_caught_in_a_compute_program() {
 fn another_result_code_is_caught() {
     let rig = Rig::lavapipe();
     captures(&rig, "upload");
-    rig.fault("report=-2:vkEndCommandBuffer,nth=2")
+    rig.fault("report=-13:vkEndCommandBuffer,nth=2")
         .run("vktape replay trace --verify")
         .exits(1)
         .says("vkEndCommandBuffer");

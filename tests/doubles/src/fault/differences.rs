@@ -126,16 +126,17 @@ unsafe fn caches(next: &Next, call: Call) -> Option<vk::Result> {
             vkGetPipelineCacheData::ID => {
                 let (own, padding) = (call.get::<vkGetPipelineCacheData>(), ORDERS.setting("cache-padding")? as usize);
                 let room = *own.pDataSize.get::<usize>();
-                let result = next.call(own);
-                let size = own.pDataSize.get_mut::<usize>();
+                _ = next.call(vkGetPipelineCacheData { pData: Ptr::NULL, ..own });
+                let size = own.pDataSize.cast::<usize>();
                 if !own.pData.is_null() {
                     if room < *size + padding {
                         return Some(vk::Result::INCOMPLETE);
                     }
+                    _ = next.call(own);
                     own.pData.cast::<u8>().add(*size).write_bytes(0, padding);
                 }
                 *size += padding;
-                Some(result)
+                Some(vk::Result::SUCCESS)
             }
             _ => None,
         }

@@ -72,7 +72,12 @@ impl Resources {
                 vkEnumerateInstanceVersion::ID => answer(output(), false, properties().api_version),
                 vkEnumerateInstanceExtensionProperties::ID => {
                     let count = call.get::<vkEnumerateInstanceExtensionProperties>().pPropertyCount;
-                    return Some(enumerate(&[extension(ash::ext::debug_utils::NAME)], count, output()));
+                    let names = [ash::ext::debug_utils::NAME, ash::nv::external_memory_capabilities::NAME];
+                    return Some(enumerate(&names.map(extension), count, output()));
+                }
+                vkEnumerateDeviceExtensionProperties::ID => {
+                    let count = call.get::<vkEnumerateDeviceExtensionProperties>().pPropertyCount;
+                    return Some(enumerate(&[extension(ash::ext::debug_marker::NAME)], count, output()));
                 }
                 vkGetPhysicalDeviceProperties::ID | vkGetPhysicalDeviceProperties2::ID => {
                     answer(output(), chained, properties());
