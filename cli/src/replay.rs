@@ -8,8 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use vktape_format::ranges::Ranges;
 use vktape_json::words::count;
-use vktape_replay::report::StackFrame;
+use vktape_replay::report::{Measurement, StackFrame};
 use vktape_replay::{Listener, Options, Report};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Order {
+    Strict,
+    Relaxed,
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,6 +23,9 @@ pub struct Arguments {
     /// How many calls may be in the driver at once [default: as in the capture, up to the cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+    /// Relaxed lets recording calls on different command pools run without waiting for each other
+    #[arg(long, value_enum, default_value = "strict")]
+    order: Order,
     /// Show no window
     #[arg(long)]
     headless: bool,
@@ -47,10 +56,16 @@ pub struct Arguments {
     /// Stop after this frame
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     quit_after_frame: Option<u64>,
+    /// Load these frames into memory, and then time them
+    #[arg(long, value_name = "A-B", value_parser = one_range)]
+    measurement_frame_range: Option<(u64, u64)>,
+    /// Write that measurement as JSON; without a range, of all frames
+    #[arg(long, value_name = "FILE")]
+    measurement_file: Option<PathBuf>,
     /// Stop after this call
     #[arg(long, value_name = "ID", value_parser = clap::value_parser!(u64).range(1..))]
     quit_after_call: Option<u64>,
-    /// Leave out the draws, dispatches and transfers whose ids are in this file
+    /// Leave out the recorded commands whose ids are in this file
     #[arg(long, value_name = "FILE")]
     skip_calls: Option<PathBuf>,
     /// Take a call that lasts this long for a hang; 0 for never [default: 60 more than 4 times its captured time]
@@ -72,6 +87,31 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a number of seconds")
 }
 
+fn one_range(text: &str) -> Result<(u64, u64), String> {
+    match &*text.parse::<Ranges>().map_err(|error| error.to_string())?.0 {
+        [range] => Ok((*range.start(), *range.end())),
+        _ => Err("expected one range, such as 10-20".into()),
+    }
+}
+
+fn measurement_json(measurement: &Measurement, report: &Report) -> serde_json::Value {
+    let Measurement { first_frame, last_frame, calls, duration_ns, frame_durations_ns } = measurement;
+    serde_json::json!({
+        "driver": report.driver,
+        "first_frame": first_frame,
+        "last_frame": last_frame,
+        "frames": frame_durations_ns.len(),
+        "calls": calls,
+        "duration_ns": duration_ns,
+        "fps": measurement.fps(),
+        "frame_durations_ns": frame_durations_ns,
+    })
+}
+
+fn write_json(path: &Path, value: serde_json::Value) -> Result<(), Failure> {
+    std::fs::write(path, format!("{value}\n")).map_err(|error| Failure::cannot("write", path, error))
+}
+
 fn call_ids(path: &Path) -> Result<std::collections::BTreeSet<u64>, Failure> {
     let text = std::fs::read_to_string(path).map_err(|error| Failure::cannot("read", path, error))?;
     let words = text
@@ -87,6 +127,11 @@ impl Arguments {
         }
         Ok(Options {
             threads: self.threads.map(usize::from),
+            order: match self.order {
+                Order::Strict => vktape_replay::Order::Strict,
+                Order::Relaxed => vktape_replay::Order::Relaxed,
+            },
+            measured_frames: self.measurement_frame_range.or(self.measurement_file.as_ref().map(|_| (1, u64::MAX))),
             headless: self.headless,
             gpu: self.gpu,
             driver: self.driver.clone(),
@@ -118,6 +163,13 @@ fn frame_line(index: usize, frame: &StackFrame) -> String {
 impl Terminal {
     fn say_success(&self, report: &Report) {
         say(format_args!("replayed {} and {}", count(report.calls, "call"), count(report.frames, "frame")));
+        if let Some(measurement @ Measurement { first_frame, last_frame, duration_ns, .. }) = &report.measurement {
+            say(format_args!(
+                "frames {first_frame}-{last_frame} took {}: {:.2} frames a second",
+                vktape_json::words::seconds(*duration_ns),
+                measurement.fps()
+            ));
+        }
         if self.options.verify {
             let checked = &report.checked;
             let (results, frames, readbacks) = (
@@ -140,9 +192,7 @@ impl Terminal {
         vktape_replay::narrow(&executable, trace, &self.options, report);
         match (&report.submit, &report.command) {
             (None, _) => say("the fault does not come from one submit's work"),
-            (Some(submit), None) => {
-                say(format_args!("the fault is in {submit}, even without its draws, dispatches and transfers"))
-            }
+            (Some(submit), None) => say(format_args!("the fault is in {submit}, even with empty command buffers")),
             (Some(submit), Some(command)) => {
                 say(format_args!("the fault is in the work of {submit}, at {command}"));
                 let Ok(mut reader) = open_trace(trace) else { return };
@@ -174,13 +224,21 @@ impl Terminal {
         if !self.arguments.no_narrow && vktape_replay::can_narrow(&report) {
             self.narrow(&mut report);
         }
-        let write = |path: &PathBuf| std::fs::write(path, serde_json::to_vec(&report)?);
-        match self.arguments.report.as_ref().and_then(|path| Some(Failure::cannot("write", path, write(path).err()?))) {
-            Some(failure) => {
+        let measured = report
+            .measurement
+            .as_ref()
+            .filter(|_| report.message.is_empty())
+            .map(|measurement| measurement_json(measurement, &report));
+        let files = [
+            self.arguments.report.as_ref().zip(serde_json::to_value(&report).ok()),
+            self.arguments.measurement_file.as_ref().zip(measured),
+        ];
+        match files.into_iter().flatten().try_for_each(|(path, value)| write_json(path, value)) {
+            Ok(()) => report.outcome.exit_status(),
+            Err(failure) => {
                 say(failure.text);
                 failure.status
             }
-            None => report.outcome.exit_status(),
         }
     }
 }

@@ -40,6 +40,16 @@ impl WritesBuilder {
     }
 }
 
+/// No payload has more than this before the bytes of its first run.
+pub(crate) const LONGEST_START: usize = WritesBuilder::PREFIX + 20;
+
+/// The payload of a Memory packet with one run, up to the run's bytes.
+pub(crate) fn start_of_upload(device: u64, memory: u64, offset: u64, length: usize) -> Vec<u8> {
+    let mut start = [device.to_le_bytes(), memory.to_le_bytes()].concat();
+    [offset, length as u64].into_iter().for_each(|number| varint(number, |byte| start.push(byte)));
+    start
+}
+
 /// A Memory packet being read. It yields each run's offset in the allocation, and its bytes.
 pub struct Writes<'a> {
     pub device: u64,

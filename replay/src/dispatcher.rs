@@ -7,14 +7,16 @@
 
 use crate::call::{self, Call, Rule, Stage};
 use crate::hooks::{self, Step, When};
-use crate::report::{Outcome, Result, Stop};
+use crate::recorders::Recorders;
+use crate::report::{Measurement, Outcome, Result, Stop};
 use crate::supervisor::{self, Post};
 use crate::workers::{Task, Workers};
 use crate::world::World;
-use crate::{Listener, Options, verdict};
+use crate::{Listener, Options, Order, verdict};
 use ash::vk;
 use foldhash::HashMap;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 use vktape_format::api::abi::Word;
 use vktape_format::api::{Name, Role};
 use vktape_format::codec::decode::Arena;
@@ -29,6 +31,8 @@ const BRIEF_NS: u64 = 10_000;
 pub struct Dispatcher {
     pub world: World,
     workers: Workers,
+    /// In relaxed order, with more than one thread.
+    recorders: Option<Recorders>,
     post: &'static Post,
     /// By the command's id in the trace.
     rules: Vec<Option<Rule>>,
@@ -43,9 +47,11 @@ pub struct Dispatcher {
 impl Dispatcher {
     pub fn new(options: &Options, listener: &'static dyn Listener) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = options.threads.unwrap_or_else(cores).max(1);
         Self {
             world: World::new(options, listener),
-            workers: Workers::new(options.threads.unwrap_or_else(cores).max(1)),
+            workers: Workers::new(threads),
+            recorders: (options.order == Order::Relaxed && threads > 1).then(|| Recorders::new(threads)),
             post: supervisor::enlist(),
             rules: Vec::new(),
             open: HashMap::default(),
@@ -57,15 +63,9 @@ impl Dispatcher {
 
     /// Replays what the trace has. Says whether that was all of it.
     pub fn run(&mut self, reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Result<bool> {
-        let (last_frame, last_call) = (self.world.options.quit_after_frame, self.world.options.quit_after_call);
-        let mut is_whole = true;
-        let read = reader.while_each(progress, |packet| {
-            self.take(packet)?;
-            let is_last = (packet.ends_frame() && Some(packet.frame) == last_frame)
-                || (packet.kind == PacketKind::Output && Some(packet.id) == last_call);
-            is_whole = !is_last;
-            Ok::<_, Stop>(is_whole)
-        });
+        let read = self.run_packets(reader, progress);
+        let is_whole = read.as_ref().is_ok_and(|&is_whole| is_whole);
+        let read = self.finish_recordings().and(read.map(drop));
         let ended = match &read {
             Ok(()) if is_whole => self.run_unfinished().and_then(|()| self.wind_down()),
             // What precedes damage is replayed in full.
@@ -76,7 +76,67 @@ impl Dispatcher {
         ended.and(read).map(|()| is_whole)
     }
 
+    /// Says whether it came to the end of the trace, and not to where it was told to stop.
+    fn run_packets(&mut self, reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        let Options { quit_after_frame, quit_after_call, measured_frames, .. } = self.world.options;
+        let (last_frame, last_call) = (quit_after_frame.unwrap_or(u64::MAX), quit_after_call.unwrap_or(0));
+        if let Some((first, last)) = measured_frames.filter(|&(first, _)| first <= last_frame)
+            && self.run_through(reader, first - 1, last_call, progress)?
+            && reader.frames() + 1 == first
+        {
+            self.measure(reader, first, last.min(last_frame))?;
+        }
+        Ok(self.run_through(reader, last_frame, last_call, progress)? && reader.frames() < last_frame)
+    }
+
+    /// Says whether it has not met the last call.
+    fn run_through(
+        &mut self,
+        reader: &mut Reader,
+        last_frame: u64,
+        last_call: u64,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> Result<bool> {
+        let mut goes_on = last_call == 0 || reader.calls() < last_call;
+        if goes_on && reader.frames() < last_frame {
+            reader.while_each(progress, |packet| {
+                self.take(packet)?;
+                goes_on = packet.id != last_call || packet.kind != PacketKind::Output;
+                Ok::<_, Stop>(goes_on && !(packet.frame == last_frame && packet.ends_frame()))
+            })?;
+        }
+        Ok(goes_on)
+    }
+
+    fn measure(&mut self, reader: &mut Reader, first_frame: u64, last_frame: u64) -> Result<()> {
+        let (calls, loaded) = (reader.calls(), reader.preload(last_frame)?);
+        let last_frame = reader.frames();
+        let mut measurement = Measurement { first_frame, last_frame, ..Measurement::default() };
+        self.finish_recordings().and_then(|()| self.wind_down())?;
+        let (start, mut frame_start) = (Instant::now(), Instant::now());
+        for packet in loaded.packets(reader) {
+            self.take(&packet)?;
+            if packet.ends_frame() {
+                if packet.frame == last_frame {
+                    self.wind_down()?;
+                    (measurement.duration_ns, measurement.calls) =
+                        (start.elapsed().as_nanos() as u64, packet.id.saturating_sub(calls));
+                }
+                measurement
+                    .frame_durations_ns
+                    .push(std::mem::replace(&mut frame_start, Instant::now()).elapsed().as_nanos() as u64);
+            }
+        }
+        self.world.measurement = Some(measurement).filter(|_| last_frame >= first_frame);
+        Ok(())
+    }
+
     #[inline]
+    fn finish_recordings(&mut self) -> Result<()> {
+        self.recorders.as_mut().map_or(Ok(()), |recorders| recorders.finish(self.post))
+    }
+
+    #[inline(always)]
     fn take(&mut self, packet: &Packet) -> Result<()> {
         if let Some(thread) = self.ready.take_if(|thread| *thread != packet.thread) {
             self.start_overlapped(thread)?;
@@ -126,6 +186,13 @@ impl Dispatcher {
             self.learn_rule(packet)?;
             return self.hold(packet, is_brief);
         };
+        if let Some(recorders) = self.recorders.as_mut().filter(|_| rule.is_simple && packet.torn.is_none()) {
+            return if recorders.take(&self.world, rule, packet, self.post)? {
+                Ok(())
+            } else {
+                self.hold(packet, is_brief)
+            };
+        }
         if !rule.is_simple || !is_brief || self.workers.busy == self.workers.limit {
             return self.hold(packet, is_brief);
         }
@@ -135,15 +202,12 @@ impl Dispatcher {
             .owner
             .and_then(|owner| self.world.owners[owner].functions())
             .map(|functions| functions.get(rule.name));
-        match function.filter(|function| {
-            !function.is_null() && !decoded.needs_host && !resolved.names_stand_in && resolved.unknown.is_none()
-        }) {
-            // SAFETY: the function is this command's, and the decoder has made its arguments.
-            Some(function) => {
-                _ = unsafe { Task { id: packet.id, name: rule.name, function, args: decoded.args }.run(self.post) }
-            }
-            None => return self.hold(packet, is_brief),
-        }
+        let is_plain = !decoded.needs_host && !resolved.names_stand_in && resolved.unknown.is_none();
+        let Some(function) = function.filter(|function| is_plain && !function.is_null()) else {
+            return self.hold(packet, is_brief);
+        };
+        // SAFETY: the function is this command's, and the decoder has made its arguments.
+        unsafe { Task { id: packet.id, name: rule.name, function, args: decoded.args }.run(self.post) };
         Ok(())
     }
 
@@ -153,6 +217,7 @@ impl Dispatcher {
         else {
             return Ok(());
         };
+        self.finish_recordings()?;
         if packet.torn.is_some() {
             self.world.has_torn_call = true;
             return Ok(());
@@ -245,6 +310,9 @@ impl Dispatcher {
         }
         let (Some(mut call), Some(command)) = (self.open.remove(&packet.thread), packet.command) else { return Ok(()) };
         self.ready = None;
+        if call.stage == Stage::Held || call.rule.has_outputs {
+            self.finish_recordings()?;
+        }
         let captured =
             visit::result_word(packet.schema, command, packet.payload).map_err(|error| packet.damage(error))?;
         let info = call.rule.name.command();

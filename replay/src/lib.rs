@@ -11,6 +11,7 @@ mod narrow;
 mod opaque;
 mod options;
 mod pictures;
+mod recorders;
 pub mod reduce;
 pub mod report;
 mod supervisor;
@@ -22,7 +23,7 @@ mod workers;
 mod world;
 
 pub use narrow::{can_narrow, narrow};
-pub use options::Options;
+pub use options::{Options, Order};
 pub use report::{Outcome, Report};
 
 use vktape_format::Reader;

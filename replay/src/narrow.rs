@@ -9,13 +9,12 @@ use foldhash::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use vktape_format::Reader;
-use vktape_format::actions::is_work;
 use vktape_format::calls::Calls;
 use vktape_format::codec::tree::Node;
 use vktape_format::summary::is_submit;
 
 enum Entry {
-    Work(CallName),
+    Command(CallName),
     Secondary(u64),
 }
 
@@ -31,7 +30,7 @@ fn command_buffers(node: &Node, found: &mut Vec<u64>) {
     }
 }
 
-/// The work that a submit runs, in order, each command once.
+/// The commands that a submit runs, in order, each once.
 fn work_of(trace: &Path, submit: u64) -> Option<Vec<CallName>> {
     let (mut calls, mut recordings, mut submitted) =
         (Calls::default(), HashMap::<u64, Vec<Entry>>::default(), Vec::new());
@@ -44,12 +43,16 @@ fn work_of(trace: &Path, submit: u64) -> Option<Vec<CallName>> {
             "vkBeginCommandBuffer" => drop(recordings.remove(&subject)),
             "vkCmdExecuteCommands" => {
                 command_buffers(&step.call.arguments(step.schema)["pCommandBuffers"], &mut named);
-                recordings.entry(subject).or_default().extend(named.into_iter().map(Entry::Secondary));
+                let own = Entry::Command(CallName { id, call: step.canonical.into() });
+                recordings
+                    .entry(subject)
+                    .or_default()
+                    .extend([own].into_iter().chain(named.into_iter().map(Entry::Secondary)));
             }
-            name if is_work(name) => recordings
+            name if name.starts_with("vkCmd") => recordings
                 .entry(subject)
                 .or_default()
-                .push(Entry::Work(CallName { id, call: step.call.name(step.schema).into() })),
+                .push(Entry::Command(CallName { id, call: step.call.name(step.schema).into() })),
             _ => {}
         }
         Ok::<_, vktape_format::Damage>(id != submit)
@@ -59,11 +62,30 @@ fn work_of(trace: &Path, submit: u64) -> Option<Vec<CallName>> {
         (submitted.into_iter().rev().map(Entry::Secondary).collect(), Vec::new());
     while let Some(entry) = pending.pop() {
         match entry {
-            Entry::Work(call) => work.push(call),
+            Entry::Command(call) => work.push(call),
             Entry::Secondary(id) => pending.extend(recordings.remove(&id).into_iter().flatten().rev()),
         }
     }
     Some(work)
+}
+
+/// The commands to leave out so that a command buffer stops short of these, and still closes what it has opened.
+fn cut_off(rest: &[CallName]) -> Vec<u64> {
+    const SCOPES: [&str; 7] =
+        ["RenderPass", "Subpass", "ConditionalRendering", "Rendering", "Query", "TransformFeedback", "Debug"];
+    let mut left_out_open = [0u32; SCOPES.len()];
+    let is_left_out = |command: &&CallName| {
+        let name = command.call.as_str();
+        let Some(scope) = SCOPES.iter().position(|scope| name.contains(scope)) else { return true };
+        if name.starts_with("vkCmdNextSubpass") {
+            return left_out_open[0] > 0;
+        }
+        let was_open = left_out_open[scope] > 0;
+        left_out_open[scope] += u32::from(name.contains("Begin"));
+        left_out_open[scope] -= u32::from(name.contains("End") && was_open);
+        was_open || !name.contains("End")
+    };
+    rest.iter().filter(is_left_out).map(|command| command.id).collect()
 }
 
 struct Trials<'a> {
@@ -74,10 +96,10 @@ struct Trials<'a> {
 }
 
 impl Trials<'_> {
-    fn run(&self, last_call: Option<u64>, skipped: &[CallName]) -> Option<Report> {
+    fn run(&self, last_call: Option<u64>, skipped: &[u64]) -> Option<Report> {
         let (report, list) = (self.folder.path().join("report"), self.folder.path().join("skipped"));
         let _ = std::fs::remove_file(&report);
-        std::fs::write(&list, skipped.iter().map(|call| format!("{}\n", call.id)).collect::<String>()).ok()?;
+        std::fs::write(&list, skipped.iter().map(|id| format!("{id}\n")).collect::<String>()).ok()?;
         let mut child = Command::new(self.executable);
         child
             .args(["replay", "--headless", "--no-narrow", "--sync", "--threads=1", "--report"])
@@ -126,9 +148,31 @@ pub fn narrow(executable: &Path, trace: &Path, options: &Options, report: &mut R
     let work = work_of(trace, submit.id).unwrap_or_default();
     // The fewest commands, from the start, that still fail.
     let counts: Vec<_> = (0..work.len()).collect();
-    let needed =
-        counts.partition_point(|&kept| !trials.run(Some(submit.id), &work[kept..]).as_ref().is_some_and(is_same));
+    let needed = counts
+        .partition_point(|&kept| !trials.run(Some(submit.id), &cut_off(&work[kept..])).as_ref().is_some_and(is_same));
     report.command = needed.checked_sub(1).map(|index| work[index].clone());
     report.submit = Some(submit);
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_inside_a_pass_still_ends_that_pass_and_no_other() {
+        let rest = [
+            "Draw",
+            "NextSubpass",
+            "BeginQuery",
+            "EndQuery",
+            "EndRenderPass",
+            "BeginRenderPass2",
+            "NextSubpass2",
+            "EndRenderPass2",
+            "ResetQueryPool",
+        ];
+        let rest: Vec<_> = (1..).zip(rest).map(|(id, name)| CallName { id, call: format!("vkCmd{name}") }).collect();
+        assert_eq!(cut_off(&rest), [1, 3, 4, 6, 7, 8, 9]);
+    }
 }

@@ -7,10 +7,20 @@ use std::time::Duration;
 use vktape_format::ranges::Ranges;
 use vktape_format::settings::{LAYER_NAME, variable};
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// A call never starts before every call whose Output precedes its Input has finished.
+    #[default]
+    Strict,
+    /// The same, except that recording calls on different command pools do not wait for each other.
+    Relaxed,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// How many calls may be in the driver at once. By default, as many as the capture had, up to the cores.
     pub threads: Option<usize>,
+    pub order: Order,
     pub headless: bool,
     /// The index of the physical device. By default, the one that is most like the captured one.
     pub gpu: Option<usize>,
@@ -25,6 +35,8 @@ pub struct Options {
     pub screenshot_dir: PathBuf,
     pub quit_after_frame: Option<u64>,
     pub quit_after_call: Option<u64>,
+    /// The first and the last frame to time. They are loaded beforehand.
+    pub measured_frames: Option<(u64, u64)>,
     /// Recorded commands to leave out, by id.
     pub skipped_calls: BTreeSet<u64>,
     /// How long one call may take; zero for no limit. By default, a minute more than four times what it took.

@@ -51,6 +51,23 @@ pub struct StackFrame {
     pub symbol: Option<String>,
 }
 
+/// How long some frames took, from an idle device to an idle device.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub first_frame: u64,
+    pub last_frame: u64,
+    pub calls: u64,
+    pub duration_ns: u64,
+    /// The time from each frame's end to the next, on the host.
+    pub frame_durations_ns: Vec<u64>,
+}
+
+impl Measurement {
+    pub fn fps(&self) -> f64 {
+        self.frame_durations_ns.len() as f64 * 1e9 / self.duration_ns.max(1) as f64
+    }
+}
+
 /// What `--verify` compared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checked {
@@ -85,6 +102,7 @@ pub struct Report {
     pub calls: u64,
     pub frames: u64,
     pub checked: Checked,
+    pub measurement: Option<Measurement>,
     /// Under `--validate`, the id of each kind of error, such as its VUID.
     pub validation_errors: Vec<String>,
 }

@@ -49,6 +49,8 @@ pub fn compare_result(world: &mut World, call: &Call, has_output: bool, captured
 fn check_requests(world: &World, reader: &Reader) -> Result<()> {
     let options = &world.options;
     let wanted = options.screenshots.last_named().max(options.quit_after_frame.unwrap_or(0));
+    let measured = options.measured_frames.map_or(0, |(first, last)| if last == u64::MAX { first } else { last });
+    let wanted = wanted.max(measured);
     if wanted > reader.frames() {
         return Err(Stop::bad(format_args!(
             "there is no frame {wanted}: the replay ended after frame {}",
@@ -105,6 +107,7 @@ pub fn judge(world: &mut World, reader: &Reader, run: Result<bool>) -> Report {
     Report {
         calls: reader.calls(),
         checked: world.checked.clone(),
+        measurement: world.measurement.take(),
         ..outcome.map_or_else(|stop| *stop.0, |()| Report::default())
     }
 }

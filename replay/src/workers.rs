@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use vktape_format::api::Name;
 
 /// Shader compilers recurse deeply.
-const STACK_BYTES: usize = 16 << 20;
+pub const STACK_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Task {

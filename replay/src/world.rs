@@ -2,7 +2,7 @@
 
 use crate::device::Device;
 use crate::pictures::Pictures;
-use crate::report::Checked;
+use crate::report::{Checked, Measurement};
 use crate::sync::Export;
 use crate::window::Windows;
 use crate::{Listener, Options};
@@ -69,6 +69,7 @@ pub struct World {
     /// Whether the trace ends with a call that the layer could not read.
     pub has_torn_call: bool,
     pub checked: Checked,
+    pub measurement: Option<Measurement>,
     pub submits: u64,
     said: HashSet<String>,
 }
@@ -89,6 +90,7 @@ impl World {
             captured_loss: false,
             has_torn_call: false,
             checked: Checked::default(),
+            measurement: None,
             submits: 0,
             said: HashSet::default(),
         }

@@ -29,6 +29,8 @@ impl Tag {
     pub(crate) const CLOCK: Self = Self(Self::SPECIAL + 4);
     /// The thread has exited.
     pub(crate) const THREAD_END: Self = Self(Self::SPECIAL + 5);
+    /// The start of a Memory packet, whose rest is the thread's next upload record.
+    pub(crate) const UPLOAD: Self = Self(Self::SPECIAL + 6);
 
     pub fn input(command: u16) -> Self {
         Self(command)

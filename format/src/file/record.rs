@@ -16,6 +16,10 @@ pub enum RecordKind {
     Watermark,
     /// Slots that the layer maps. Only the record's header is checksummed.
     Journal,
+    /// The bytes of one of `thread`'s upload packets. It is in the file before that packet is.
+    Upload,
+    /// Stands for the bytes of the upload at `position`, which is an offset that does not count journal records.
+    Repeat,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +51,8 @@ impl RecordHeader {
         use RecordKind::*;
         let number = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
         let header = Self {
-            kind: *[Start, Schema, Block, Watermark, Journal].get(usize::from(bytes[0]).checked_sub(1)?)?,
+            kind: *[Start, Schema, Block, Watermark, Journal, Upload, Repeat]
+                .get(usize::from(bytes[0]).checked_sub(1)?)?,
             compression: *[Compression::None, Compression::Lz4, Compression::Zstd].get(usize::from(bytes[1]))?,
             thread: number(4),
             position: u64::from(number(8)) | u64::from(number(12)) << 32,
@@ -57,14 +62,16 @@ impl RecordHeader {
         (header.stored_size.max(header.raw_size) as usize <= limits::RECORD_BYTES).then_some(header)
     }
 
-    pub(crate) fn decompress(&self, stored: Vec<u8>) -> Option<Vec<u8>> {
-        let size = self.raw_size as usize;
-        let raw = match self.compression {
-            Compression::None => stored,
-            Compression::Lz4 => lz4_flex::block::decompress(&stored, size).ok()?,
-            Compression::Zstd => zstd::bulk::decompress(&stored, size).ok()?,
+    /// `raw` has the record's raw size.
+    pub(crate) fn decompress(&self, stored: &[u8], raw: &mut [u8]) -> Option<()> {
+        let size = match self.compression {
+            Compression::None => {
+                (stored.len() == raw.len()).then(|| raw.copy_from_slice(stored)).map(|()| raw.len())?
+            }
+            Compression::Lz4 => lz4_flex::block::decompress_into(stored, raw).ok()?,
+            Compression::Zstd => zstd::bulk::decompress_to_buffer(stored, raw).ok()?,
         };
-        (raw.len() == size).then_some(raw)
+        (size == raw.len()).then_some(())
     }
 }
 

@@ -4,8 +4,10 @@
 pub mod clock;
 mod slots;
 mod stream;
+mod uploads;
 
 pub use stream::Stream;
+pub use uploads::UPLOAD_BYTES;
 
 use crate::api::{NAMES, Name, STRUCTS};
 use crate::file::header::{Closing, Word};
@@ -50,6 +52,7 @@ pub struct Journal {
     slots: Mutex<Slots>,
     describer: Mutex<(Describer, Batch)>,
     file: Mutex<OutputFile>,
+    uploads: Mutex<uploads::Uploads>,
     slot_sealed: Condvar,
     slot_freed: Condvar,
     state: AtomicU8,
@@ -93,6 +96,7 @@ impl Journal {
             describer: Mutex::new((Describer::default(), Batch::new(compression))),
             descriptor: AtomicI32::new(file.descriptor()),
             file: Mutex::new(file),
+            uploads: Mutex::new(uploads::Uploads::new(compression)),
             slot_sealed: Condvar::new(),
             slot_freed: Condvar::new(),
             state: AtomicU8::new(LIVE),
@@ -273,15 +277,19 @@ fn anonymous_slots(count: usize) -> io::Result<Vec<Slot>> {
     Ok(Slot::split(memmap2::MmapMut::map_anon(count * slot::SIZE)?.into(), None))
 }
 
-/// A thread of the tool's own must not be chosen to run the program's signal handlers.
-pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+/// A thread of the tool's own must not be chosen to run the program's signal handlers, so it is made in here.
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: the sets are plain data, and the calling thread's mask is put back.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+        let spawned = spawn();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        spawned.map(drop)
+        spawned
     }
+}
+
+pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    without_signals(|| std::thread::Builder::new().name(name.into()).spawn(work)).map(drop)
 }

@@ -1,6 +1,7 @@
 //! One thread's way into the journal. Within a slot it takes no lock, allocates nothing and makes no system call.
 
 use super::slots::Slot;
+use super::uploads::{UPLOAD_BYTES, UPLOADS_AT_ONCE};
 use super::{CLOSED, Journal};
 use crate::api::{Facts, Name};
 use crate::codec::CallPlan;
@@ -122,6 +123,17 @@ impl Stream {
     /// Writes a Memory packet. Its stamp is taken now, so the bytes must have been copied already.
     pub fn memory(&mut self, payload: &[u8]) {
         self.packet(Tag::MEMORY, payload);
+    }
+
+    /// Writes Memory packets of [`UPLOAD_BYTES`] each, at these offsets. `fill` is called once for each offset, on any
+    /// thread, and gives the bytes, which must not change until this returns.
+    pub fn uploads<'a>(&mut self, device: u64, memory: u64, offsets: &[u64], fill: &(dyn Fn(u64) -> &'a [u8] + Sync)) {
+        for offsets in offsets.chunks(UPLOADS_AT_ONCE) {
+            for index in self.journal.store_uploads(self.thread, offsets.len(), &|index| fill(offsets[index])) {
+                self.packet(Tag::UPLOAD, &crate::memory::start_of_upload(device, memory, offsets[index], UPLOAD_BYTES));
+            }
+            self.journal.pass_uploads(offsets.len() * UPLOAD_BYTES);
+        }
     }
 
     fn packet(&mut self, tag: Tag, payload: &[u8]) {

@@ -1,8 +1,9 @@
 //! One thread's stream on the reader's side: chunks go in, whole packets with their times come out.
 
-use super::source::Chunk;
+use super::source::{Chunk, Spares};
 use crate::file::packet::{Fragment, Tag};
 use crate::limits;
+use crate::memory::LONGEST_START;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -16,7 +17,6 @@ pub(super) struct Head {
     range: Option<Range<usize>>,
 }
 
-#[derive(Default)]
 pub(super) struct Lane {
     pub thread: u32,
     pub head: Option<Head>,
@@ -33,12 +33,38 @@ pub(super) struct Lane {
     received: u64,
     time: u64,
     assembly: Vec<u8>,
+    /// Where the payload starts in `assembly`.
+    assembly_start: usize,
     assembling: Option<Tag>,
+    uploads: VecDeque<Vec<u8>>,
+    spares: Spares,
 }
 
 impl Lane {
-    pub fn new(thread: u32) -> Self {
-        Self { thread, ..Self::default() }
+    pub fn new(thread: u32, spares: Spares) -> Self {
+        Self {
+            thread,
+            head: None,
+            open_call: None,
+            following: 0,
+            ended: false,
+            chunk: Vec::new(),
+            at: 0,
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            received: 0,
+            time: 0,
+            assembly: Vec::new(),
+            assembly_start: 0,
+            assembling: None,
+            uploads: VecDeque::new(),
+            spares,
+        }
+    }
+
+    pub fn receive_upload(&mut self, upload: Vec<u8>) {
+        self.waiting_bytes += upload.len();
+        self.uploads.push_back(upload);
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -62,7 +88,10 @@ impl Lane {
 
     #[inline]
     pub fn payload(&self) -> &[u8] {
-        self.head.as_ref().and_then(|head| head.range.clone()).map_or(&self.assembly, |range| &self.chunk[range])
+        match self.head.as_ref().and_then(|head| head.range.clone()) {
+            Some(range) => &self.chunk[range],
+            None => &self.assembly[self.assembly_start..],
+        }
     }
 
     /// The ticks from the head to the Output right after it, if that is at hand.
@@ -96,11 +125,13 @@ impl Lane {
         const MALFORMED: &str = "a packet's header is malformed";
         self.head = None;
         if self.assembling.is_none() {
-            self.assembly = Vec::new();
+            self.spares.give(std::mem::take(&mut self.assembly));
+            self.assembly_start = 0;
         }
         loop {
             if self.at == self.chunk.len() {
-                (self.chunk, self.at) = (self.waiting.pop_front().unwrap_or_default(), 0);
+                self.spares.give(std::mem::replace(&mut self.chunk, self.waiting.pop_front().unwrap_or_default()));
+                self.at = 0;
                 self.waiting_bytes -= self.chunk.len();
             }
             if self.chunk.is_empty() {
@@ -117,6 +148,14 @@ impl Lane {
                 (_, Some(started)) if started != tag => return Err(MALFORMED),
                 (Tag::CLOCK, _) => {
                     self.time = self.time.max(u64::from_le_bytes(payload.try_into().map_err(|_| MALFORMED)?))
+                }
+                (Tag::UPLOAD, None) if !more && payload.len() <= LONGEST_START => {
+                    self.assembly = self.uploads.pop_front().ok_or("an upload's bytes are missing")?;
+                    self.waiting_bytes -= self.assembly.len();
+                    self.assembly_start = LONGEST_START - payload.len();
+                    self.assembly[self.assembly_start..LONGEST_START].copy_from_slice(payload);
+                    self.head = Some(Head { tag: Tag::MEMORY, time: self.time, torn: false, range: None });
+                    return Ok(());
                 }
                 (Tag::THREAD_END, _) => self.ended = true,
                 _ if tag.kind().is_none() => return Err(MALFORMED),

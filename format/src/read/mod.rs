@@ -2,9 +2,11 @@
 
 mod ending;
 mod lane;
+mod preload;
 mod source;
 
 pub use ending::{Ending, signal_name, stop_reason};
+pub use preload::Preloaded;
 
 use crate::file::Start;
 use crate::file::header::Header;
@@ -13,7 +15,7 @@ use crate::schema::{CommandDef, Schema};
 use crate::{Damage, TraceError, limits};
 use foldhash::{HashMap, HashSet};
 use lane::Lane;
-use source::{Bytes, Item, Source};
+use source::{Bytes, Item, Source, Spares};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::os::fd::AsRawFd;
@@ -43,6 +45,7 @@ pub struct Packet<'a> {
     pub duration_ns: Option<u64>,
     pub schema: &'a Schema,
     offset: u64,
+    command_id: Option<u16>,
 }
 
 impl Packet<'_> {
@@ -73,6 +76,7 @@ pub struct Reader {
     items: Items,
     offset: u64,
     lanes: Vec<Lane>,
+    spares: Spares,
     lane_of_thread: HashMap<u32, usize>,
     ended_threads: HashSet<u32>,
     /// The lane whose head was given out last, and the others that have one.
@@ -111,7 +115,7 @@ impl Reader {
 
     fn new(bytes: Bytes, is_locked: bool, read_ahead: bool) -> Result<Self, TraceError> {
         let (mut source, start) = Source::open(bytes)?;
-        let (header, offset) = (source.header, source.offset);
+        let (header, offset, spares) = (source.header, source.offset, source.spares.clone());
         let items = if read_ahead {
             let (sender, receiver) = crossbeam_channel::bounded(READ_AHEAD);
             std::thread::Builder::new().name("vktape-reader".into()).spawn(move || {
@@ -135,6 +139,7 @@ impl Reader {
             items,
             offset,
             lanes: Vec::new(),
+            spares,
             lane_of_thread: HashMap::default(),
             ended_threads: HashSet::default(),
             current: None,
@@ -208,6 +213,7 @@ impl Reader {
             torn: torn.then_some(lane.following),
             duration_ns: lane.ticks_to_output().filter(|_| kind == PacketKind::Input).map(|ticks| to_ns(ticks.into())),
             schema: &self.schema,
+            command_id: call.map(|call| call.1),
             offset: self.offset,
         }))
     }
@@ -321,17 +327,8 @@ impl Reader {
                         .ok_or("the schema is malformed")?;
                 }
                 Item::Chunk(chunk) if self.ended_threads.contains(&chunk.thread) && chunk.from_journal => {}
-                Item::Chunk(chunk) => {
-                    held += chunk.bytes.len() + size_of::<Lane>();
-                    if held > limits::PENDING_BYTES || self.lanes.len() > limits::PENDING_THREADS {
-                        return Err("too much lies between two watermarks".into());
-                    }
-                    let index = *self.lane_of_thread.entry(chunk.thread).or_insert_with(|| {
-                        self.lanes.push(Lane::new(chunk.thread));
-                        self.lanes.len() - 1
-                    });
-                    self.lanes[index].receive(chunk)?;
-                }
+                Item::Chunk(chunk) => self.lane_for(chunk.thread, chunk.bytes.len(), &mut held)?.receive(chunk)?,
+                Item::Upload(thread, bytes) => self.lane_for(thread, bytes.len(), &mut held)?.receive_upload(bytes),
             }
         };
         self.floor = std::mem::replace(&mut self.watermark, watermark);
@@ -342,6 +339,19 @@ impl Reader {
             self.turns.extend(self.turn_of(index).map(Reverse));
         }
         Ok(())
+    }
+
+    /// The lane that is about to be given this many bytes, on top of those that are `held`.
+    fn lane_for(&mut self, thread: u32, bytes: usize, held: &mut usize) -> Result<&mut Lane, &'static str> {
+        *held += bytes + size_of::<Lane>();
+        if *held > limits::PENDING_BYTES || self.lanes.len() > limits::PENDING_THREADS {
+            return Err("too much lies between two watermarks");
+        }
+        let index = *self.lane_of_thread.entry(thread).or_insert_with(|| {
+            self.lanes.push(Lane::new(thread, self.spares.clone()));
+            self.lanes.len() - 1
+        });
+        Ok(&mut self.lanes[index])
     }
 
     fn drop_ended_lanes(&mut self) {

@@ -5,6 +5,8 @@ use crate::file::header::{self, Closing, Header};
 use crate::file::packet::Fragment;
 use crate::file::record::{self, RecordHeader, RecordKind};
 use crate::file::slot::{self, SlotState};
+use crate::journal::UPLOAD_BYTES;
+use crate::memory::LONGEST_START;
 use crate::schema::Definition;
 use crate::{Damage, TraceError, limits};
 use std::fs::File;
@@ -19,22 +21,56 @@ pub(super) enum Bytes {
 impl Bytes {
     /// Up to `length` bytes; fewer where the file ends.
     fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        match self {
-            Self::Memory(bytes) => Ok(bytes.iter().skip(offset as usize).take(length).copied().collect()),
-            Self::File(file) => {
-                let (mut bytes, mut filled) = (vec![0; length], 0);
-                while filled < length {
-                    match file.read_at(&mut bytes[filled..], offset + filled as u64) {
-                        Ok(0) => break,
-                        Ok(count) => filled += count,
-                        Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                        Err(error) => return Err(error),
-                    }
-                }
-                bytes.truncate(filled);
-                Ok(bytes)
+        let mut bytes = vec![0; length];
+        let filled = self.fill(offset, &mut bytes)?;
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    /// Gives how many bytes there were.
+    fn fill(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < bytes.len() {
+            let (at, rest) = (offset.saturating_add(filled as u64), &mut bytes[filled..]);
+            let count = match self {
+                Self::Memory(all) => io::Read::read(&mut all.get(at as usize..).unwrap_or_default(), rest),
+                Self::File(file) => file.read_at(rest, at),
+            };
+            match count {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
             }
         }
+        Ok(filled)
+    }
+}
+
+/// Buffers that the reader is done with, for the source to fill again. Fresh ones would cost a fault for each page.
+#[derive(Clone)]
+pub(super) struct Spares(crossbeam_channel::Sender<Vec<u8>>, crossbeam_channel::Receiver<Vec<u8>>);
+
+impl Spares {
+    const MOST: usize = 192;
+    const LARGEST: usize = 160 << 10;
+
+    fn new() -> Self {
+        let (sender, receiver) = crossbeam_channel::bounded(Self::MOST);
+        Self(sender, receiver)
+    }
+
+    pub fn give(&self, buffer: Vec<u8>) {
+        if (Self::LARGEST / 4..=Self::LARGEST).contains(&buffer.capacity()) {
+            let _ = self.0.try_send(buffer);
+        }
+    }
+
+    fn take(&self, length: usize) -> Vec<u8> {
+        let mut buffer = (length >= Self::LARGEST / 4).then(|| self.1.try_recv().ok()).flatten().unwrap_or_default();
+        buffer.reserve_exact(length.saturating_sub(buffer.len()));
+        buffer.resize(length, 0);
+        buffer
     }
 }
 
@@ -52,6 +88,8 @@ pub(super) struct Chunk {
 pub(super) enum Item {
     Schema(Vec<Definition>),
     Chunk(Chunk),
+    /// A thread, and the bytes of its next upload, after room for the start of their packet.
+    Upload(u32, Vec<u8>),
     Watermark(u64),
     /// There is no more. Unless the trace is still growing, what is after the last watermark counts too.
     End {
@@ -67,6 +105,9 @@ pub(super) struct Source {
     pub offset: u64,
     schema_bytes: usize,
     slots: Vec<u64>,
+    journal_records: Vec<std::ops::Range<u64>>,
+    stored: Vec<u8>,
+    pub spares: Spares,
     /// Once the records are used up: the journal's slots that are still to give, last first.
     journal: Option<Vec<(u64, SlotState)>>,
 }
@@ -74,8 +115,17 @@ pub(super) struct Source {
 impl Source {
     pub fn open(bytes: Bytes) -> Result<(Self, Start), TraceError> {
         let header = Header::parse(&bytes.read(0, header::SIZE as usize)?)?;
-        let mut source =
-            Self { bytes, header, offset: header::SIZE, schema_bytes: 0, slots: Vec::new(), journal: None };
+        let mut source = Self {
+            bytes,
+            header,
+            offset: header::SIZE,
+            schema_bytes: 0,
+            slots: Vec::new(),
+            journal_records: Vec::new(),
+            stored: Vec::new(),
+            spares: Spares::new(),
+            journal: None,
+        };
         let start = source.record().and_then(|(record, raw)| {
             let start = postcard::from_bytes::<Start>(&raw).ok().filter(|_| record.kind == RecordKind::Start);
             start
@@ -91,25 +141,49 @@ impl Source {
         if bytes.len() == length { Ok(bytes) } else { Err("the file is cut short".into()) }
     }
 
-    fn record(&mut self) -> Result<(RecordHeader, Vec<u8>), String> {
+    fn record_at(&mut self, offset: u64) -> Result<(RecordHeader, Vec<u8>), String> {
         let bytes: [u8; record::HEADER_SIZE] =
-            self.exactly(self.offset, record::HEADER_SIZE)?.try_into().unwrap_or_default();
+            self.exactly(offset, record::HEADER_SIZE)?.try_into().unwrap_or_default();
         let record = RecordHeader::parse(&bytes).ok_or("a record's header is malformed")?;
-        let payload_at = self.offset + record::HEADER_SIZE as u64;
         let covered = if record.kind == RecordKind::Journal { 0 } else { record.stored_size as usize };
-        let stored = self.exactly(payload_at, covered)?;
-        if record::checksum(&bytes, &stored) != bytes[24..] {
+        self.stored.resize(self.stored.len().max(covered), 0);
+        let stored = &mut self.stored[..covered];
+        if self.bytes.fill(offset + record::HEADER_SIZE as u64, stored).map_err(|error| error.to_string())? < covered {
+            return Err("the file is cut short".into());
+        }
+        if record::checksum(&bytes, stored) != bytes[24..] {
             return Err("a record's checksum is wrong".into());
         }
-        let raw = record.decompress(stored).ok_or("a record does not decompress")?;
-        let end = payload_at + u64::from(record.stored_size);
+        let room = if record.kind == RecordKind::Upload { LONGEST_START } else { 0 };
+        let mut raw = self.spares.take(room + record.raw_size as usize);
+        record.decompress(stored, &mut raw[room..]).ok_or("a record does not decompress")?;
+        Ok((record, raw))
+    }
+
+    fn record(&mut self) -> Result<(RecordHeader, Vec<u8>), String> {
+        let (record, raw) = self.record_at(self.offset)?;
+        let end = self.offset + record::HEADER_SIZE as u64 + u64::from(record.stored_size);
         if record.kind == RecordKind::Journal {
             self.exactly(end - 1, 1)?;
             let starts = (slot::first_at(self.offset)..end).step_by(slot::SIZE);
             self.slots.extend(starts.filter(|start| start + slot::SIZE as u64 <= end));
+            self.journal_records.push(self.offset..end);
         }
         self.offset = end;
         Ok((record, raw))
+    }
+
+    fn repeated(&mut self, place: u64) -> Result<Vec<u8>, String> {
+        let past = |offset: u64, journal: &std::ops::Range<u64>| {
+            if journal.start <= offset { offset.saturating_add(journal.end - journal.start) } else { offset }
+        };
+        let offset = self.journal_records.iter().fold(place, past);
+        match (offset < self.offset).then(|| self.record_at(offset)).transpose()? {
+            Some((record, raw)) if record.kind == RecordKind::Upload && raw.len() <= LONGEST_START + UPLOAD_BYTES => {
+                Ok(raw)
+            }
+            _ => Err("a repeated upload refers to no upload".into()),
+        }
     }
 
     /// The next item, and the place in the file that it came from. `End` and `Damage` are the last.
@@ -126,6 +200,8 @@ impl Source {
             match record.kind {
                 RecordKind::Start => return Err("a second start record".into()),
                 RecordKind::Journal => {}
+                RecordKind::Upload => return Ok(Item::Upload(record.thread, raw)),
+                RecordKind::Repeat => return Ok(Item::Upload(record.thread, self.repeated(record.position)?)),
                 RecordKind::Watermark => return Ok(Item::Watermark(record.position)),
                 RecordKind::Block => {
                     let RecordHeader { thread, position, .. } = record;

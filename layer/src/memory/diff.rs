@@ -23,6 +23,23 @@ fn end_of_stretch(a: &[u8], b: &[u8], mut at: usize, equal: bool) -> usize {
     if a.len() - at < WORD && (a[at..] == b[at..]) == equal { a.len() } else { at }
 }
 
+/// Where the first word that differs starts, or else the end.
+pub fn end_of_equal(a: &[u8], b: &[u8]) -> usize {
+    end_of_stretch(a, b, 0, true)
+}
+
+pub fn is_all_different(a: &[u8], b: &[u8]) -> bool {
+    end_of_stretch(a, b, 0, false) == a.len()
+}
+
+/// Whether at least half of the words differ, going by a sample.
+pub fn is_mostly_different(a: &[u8], b: &[u8]) -> bool {
+    // Odd, so that it does not keep step with a program's structs.
+    const EVERY: usize = 61;
+    let blocks = a.as_chunks().0.iter().zip(b.as_chunks().0).step_by(EVERY);
+    blocks.clone().map(|(a, b)| count_equal_words(a, b)).sum::<usize>() * 2 <= blocks.count() * BLOCK / WORD
+}
+
 /// The next run of 32-bit words that differ, less the equal bytes at its two ends, so that a neighbour's bytes are
 /// never taken for part of it. `at` starts at 0, and moves past the run.
 #[inline]

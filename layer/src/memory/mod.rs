@@ -36,7 +36,7 @@ use vktape_driver::Gpu;
 use vktape_driver::addresses::Placement;
 use vktape_driver::readback::hash_ranges;
 use vktape_driver::submits::Submit;
-use vktape_format::journal::spawn_without_signals;
+use vktape_format::journal::{UPLOAD_BYTES, spawn_without_signals};
 use vktape_format::note::Note;
 
 /// The devices that have mapped memory which another device can read.
@@ -263,13 +263,28 @@ impl MappedMemory {
                 continue;
             };
             self.packets.start(self.gpu.handle(), memory);
+            let device_written = self.resources.lock().ever_written(memory);
             // SAFETY: the allocation is alive and mapped, and each range is cut to its size.
             unsafe {
                 let mut push = |range: &Range<usize>| {
-                    view.push(range.start..range.end.min(allocation.size as usize), &mut self.packets, log)
+                    view.push(
+                        range.start..range.end.min(allocation.size as usize),
+                        &device_written,
+                        &mut self.packets,
+                        log,
+                    )
                 };
-                if group.iter().fold(false, |found, (_, range)| push(range) | found) {
+                let has_writes = group.iter().fold(false, |found, (_, range)| push(range) | found);
+                let uploads = view.push_uploads(&mut self.packets, log);
+                if has_writes {
                     self.gpu.flush(allocation.handle, allocation.flags);
+                }
+                if view.is_watched() {
+                    self.pool.expect_writes(
+                        uploads
+                            .iter()
+                            .map(|&offset| view.host + offset as usize..view.host + offset as usize + UPLOAD_BYTES),
+                    );
                 }
             }
             self.packets.send(log);

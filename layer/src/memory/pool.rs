@@ -82,6 +82,17 @@ impl Pool {
         }
     }
 
+    /// Staging memory is mostly filled again, and one needless comparison costs far less than a fault for each page.
+    /// So these shadow pages count as written until the next scan.
+    pub fn expect_writes(&self, ranges: impl Iterator<Item = Range<usize>>) {
+        let (mut pages, page) = (Intervals::new(), page_size());
+        pages.extend(ranges.map(|range| (range.start / page * page) as u64..range.end.next_multiple_of(page) as u64));
+        pages
+            .iter()
+            .zip(self.watch.iter().cycle())
+            .for_each(|(range, watch)| watch.unprotect(range.start as usize..range.end as usize));
+    }
+
     /// Adds the addresses of the watched shadow pages that were written since the last time.
     pub fn take_written(&self, written: &mut Vec<Range<usize>>) {
         for (chunk, watch) in self.chunks.iter().filter(|chunk| chunk.is_watched).zip(self.watch.iter().cycle()) {

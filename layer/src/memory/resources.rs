@@ -6,6 +6,7 @@
 use ash::vk::{self, BufferUsageFlags2KHR as Usage, ImageUsageFlags};
 use foldhash::{HashMap, HashSet};
 use std::ops::Range;
+use std::sync::Arc;
 use vktape_driver::Intervals;
 
 #[derive(Clone)]
@@ -57,6 +58,8 @@ pub struct Visible {
     pub exposed: Intervals,
     /// Like `exposed`, but for good, and perhaps written through another mapping.
     pub pinned: Intervals,
+    /// Everything that the device can ever have written.
+    ever: Arc<Intervals>,
     /// The bytes that checksums leave out.
     pub opaque: Intervals,
     /// Whether `exposed` still has the range of an object that is gone.
@@ -115,9 +118,14 @@ impl Object {
 }
 
 impl Visible {
+    fn add_written(&mut self, range: Range<u64>) {
+        Arc::make_mut(&mut self.ever).insert(range);
+    }
+
     fn expose(&mut self, object: &mut Object) {
         object.is_exposed = true;
         self.exposed.insert(object.whole(self.size));
+        self.add_written(object.whole(self.size));
     }
 }
 
@@ -142,6 +150,10 @@ impl Resources {
             visible.exposed.extend(objects.filter(|object| object.is_exposed).map(|object| object.whole(visible.size)));
         }
         Some(visible)
+    }
+
+    pub fn ever_written(&self, memory: u64) -> Arc<Intervals> {
+        self.visible.get(&memory).map(|visible| visible.ever.clone()).unwrap_or_default()
     }
 
     pub fn add_buffer(&mut self, buffer: u64, size: u64, usage: Usage) {
@@ -189,6 +201,9 @@ impl Resources {
         }
         (image.memory, image.offset) = (memory, offset);
         visible.images.insert(handle);
+        if image.is_writable {
+            visible.add_written(image.whole(visible.size));
+        }
         let mut buffers = visible.buffers.iter().filter_map(|buffer| self.buffers.get(buffer));
         if image.is_exposed || (image.is_writable && buffers.any(|buffer| buffer.overlaps(image))) {
             self.expose_image(handle);
@@ -245,6 +260,7 @@ impl Resources {
         let Some(visible) = self.visible.get_mut(&memory) else { return };
         let range = range.start..range.end.min(visible.size);
         visible.opaque.extend(is_opaque.then(|| range.clone()));
+        visible.add_written(range.clone());
         visible.pinned.insert(range);
     }
 
@@ -278,8 +294,9 @@ impl Resources {
             Source::Constant | Source::Image => {}
         }
         let Some(target) = self.buffers.get(&buffer) else { return };
-        let Some(visible) = self.visible.get(&target.memory) else { return };
+        let Some(visible) = self.visible.get_mut(&target.memory) else { return };
         let span = Span { memory: target.memory, range: target.place(part, visible.size) };
+        visible.add_written(span.range.clone());
         self.recordings
             .entry(commands)
             .or_default()

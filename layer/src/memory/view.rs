@@ -4,11 +4,12 @@
 //! `host` that differs from the reference is a host write, and one of `real` is a device write, whatever else is going
 //! on in the same page.
 
-use super::diff::next_run;
+use super::diff::{end_of_equal, is_all_different, is_mostly_different, next_run};
 use super::pool::Pair;
 use crate::threads::Log;
 use std::ops::Range;
 use vktape_driver::Intervals;
+use vktape_format::journal::UPLOAD_BYTES;
 use vktape_format::memory::{FULL_PACKET, WritesBuilder};
 
 #[derive(Clone, Copy)]
@@ -24,6 +25,8 @@ pub struct View {
 pub struct Packets {
     builder: WritesBuilder,
     target: (u64, u64),
+    /// The offsets of large writes, which are taken all together.
+    uploads: Vec<u64>,
 }
 
 impl Packets {
@@ -64,29 +67,80 @@ impl View {
     }
 
     /// Takes the host's writes in `range` to the device and the trace. Says whether there were any.
+    /// `device_written` is everything that the device can ever have written.
     ///
     /// # Safety
     /// The view's copies are mapped, and reach the end of `range`.
-    pub unsafe fn push(&self, range: Range<usize>, packets: &mut Packets, log: &mut Log) -> bool {
-        // Small enough to stay in the cache from the comparison to the last copy.
-        const STEP: usize = 16 << 10;
-        let mut found = false;
-        for start in range.clone().step_by(STEP) {
-            let (part, mut at) = (start..range.end.min(start + STEP), 0);
+    pub unsafe fn push(
+        &self,
+        range: Range<usize>,
+        device_written: &Intervals,
+        packets: &mut Packets,
+        log: &mut Log,
+    ) -> bool {
+        let (mut start, mut found) = (range.start, false);
+        while start < range.end {
+            let part = start..range.end.min(start + UPLOAD_BYTES);
             // SAFETY: the caller's promise.
             let (host, reference) = unsafe { (&*bytes(self.host, &part), bytes(self.pair.reference, &part)) };
+            // An upload starts where its data does, so that it is found again wherever else it is sent.
+            let (mut at, is_whole) = (end_of_equal(host, reference), part.len() == UPLOAD_BYTES);
+            if at > 0 && start + at + UPLOAD_BYTES <= range.end {
+                start += at;
+                continue;
+            }
+            start = part.end;
+            // Bytes that have not changed may go along only where they cannot be the device's.
+            let is_hosts = || !device_written.overlaps(part.start as u64..part.end as u64);
+            if is_whole
+                && at == 0
+                && is_mostly_different(host, reference)
+                && (is_hosts() || is_all_different(host, reference))
+            {
+                packets.uploads.push(part.start as u64);
+                found = true;
+                continue;
+            }
             while let Some(run) = next_run(host, reference, &mut at) {
-                reference[run.clone()].copy_from_slice(&host[run.clone()]);
-                if !self.is_shared() {
-                    // SAFETY: the caller's promise.
-                    let real = unsafe { bytes(self.real, &part) };
-                    real[run.clone()].copy_from_slice(&reference[run.clone()]);
-                }
-                packets.add(start + run.start, &reference[run], log);
+                // SAFETY: the caller's promise.
+                packets.add(
+                    part.start + run.start,
+                    unsafe { self.take(part.start + run.start..part.start + run.end) },
+                    log,
+                );
                 found = true;
             }
         }
         found
+    }
+
+    /// Takes the uploads that [`Self::push`] has found to the device and the trace, and gives their offsets.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn push_uploads(&self, packets: &mut Packets, log: &mut Log) -> Vec<u64> {
+        let offsets = std::mem::take(&mut packets.uploads);
+        // SAFETY: the caller's promise, and no two uploads overlap.
+        let fill = |offset: u64| unsafe { self.take(offset as usize..offset as usize + UPLOAD_BYTES) };
+        match &mut log.0 {
+            Some(stream) => stream.uploads(packets.target.0, packets.target.1, &offsets, &fill),
+            None => offsets.iter().for_each(|&offset| _ = fill(offset)),
+        }
+        offsets
+    }
+
+    /// Copies the host's bytes to the reference and on to the device, and gives them.
+    #[inline]
+    unsafe fn take<'a>(&self, range: Range<usize>) -> &'a [u8] {
+        // SAFETY: the caller passes a range of the view.
+        unsafe {
+            let reference = bytes(self.pair.reference, &range);
+            reference.copy_from_slice(bytes(self.host, &range));
+            if !self.is_shared() {
+                bytes(self.real, &range).copy_from_slice(reference);
+            }
+            reference
+        }
     }
 
     /// Takes the device's writes to the host, given the device's bytes from `offset` on. Adds the pages in which there

@@ -76,6 +76,10 @@ impl Watch {
         self.control(WRITE_PROTECT, [range.start as u64, range.len() as u64, 1])
     }
 
+    pub fn unprotect(&self, range: Range<usize>) {
+        self.control(WRITE_PROTECT, [range.start as u64, range.len() as u64, 0]);
+    }
+
     /// Adds the pages that were written since they were last taken, and protects them again. If the kernel will not
     /// say, as after the program has closed the watch's descriptors, that is all of them.
     pub fn take_written(&self, range: Range<usize>, written: &mut Vec<Range<usize>>) {

@@ -166,7 +166,7 @@ pub unsafe fn begin_pass(context: &mut Context) -> Result<Next> {
 
 pub unsafe fn end_pass(context: &mut Context) -> Result<()> {
     let (own, gpu, commands) = (&mut context.device.attachments, &context.device.gpu, context.call.subject());
-    let Some(picture) = own.open.remove(&commands) else { return Ok(()) };
+    let Some(picture) = own.open.remove(&commands).filter(|_| context.call.has_succeeded()) else { return Ok(()) };
     let buffer = match own.buffers.entry(picture.bytes()) {
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(place) => place.insert(HostBuffer::new(gpu, picture.bytes())?),

@@ -109,10 +109,9 @@ pub unsafe fn take_waits(context: &mut Context, queue: u64, waits: &[vk::Semapho
         signals.submit_wait(SemaphoreUse { semaphore, value: 0, is_whole: true }, &mut stopgaps);
         signals.semaphore(semaphore).is_borrowed = true;
     }
-    // SAFETY: the caller has the use of the queue.
     if stopgaps.signals.is_empty() {
-        Ok(())
-    } else {
-        unsafe { context.device.pass(queue, &[], &stopgaps.signals, vk::Fence::null()) }
+        return Ok(());
     }
+    // SAFETY: the caller has the use of the queue.
+    unsafe { context.device.pass(queue, &[], &stopgaps.signals, vk::Fence::null()) }
 }

@@ -8,7 +8,6 @@ use crate::world::{Live, Owner, World};
 use ash::vk::{self, ObjectType};
 use std::ffi::c_void;
 use vktape_format::Packet;
-use vktape_format::actions::is_work;
 use vktape_format::api::abi::Word;
 use vktape_format::api::{Facts, ObjectKind, Role, args};
 use vktape_format::codec::encode::{self, Buffer};
@@ -99,7 +98,7 @@ pub fn admit(world: &mut World, call: &mut Call, schema: &Schema) -> Result<()> 
     if world.options.verify {
         world.latest_calls.insert(call.thread, (call.id, call.rule.name.text()));
     }
-    if world.options.skipped_calls.contains(&call.id) && is_work(info.name) {
+    if world.options.skipped_calls.contains(&call.id) && info.name.starts_with("vkCmd") {
         call.stage = Stage::Done(None);
     }
     if let Some(device) = device_of(world, call) {
@@ -154,9 +153,8 @@ pub fn before(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Re
 pub fn after(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<()> {
     if let (Some(run), Some(owner)) = (call.rule.hook.after, call.resolved.owner) {
         // SAFETY: as in `before`.
-        world
-            .with_device(owner, |world, device| unsafe { run(&mut Context { world, device, call, output }) })
-            .transpose()?;
+        let run = |world: &mut _, device: &mut _| unsafe { run(&mut Context { world, device, call, output }) };
+        world.with_device(owner, run).transpose()?;
     }
     if let Some(device) = device_of(world, call).filter(|_| Facts::follows(call.command()) && call.has_succeeded()) {
         // SAFETY: the driver has written the outputs.

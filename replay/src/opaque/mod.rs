@@ -63,10 +63,8 @@ impl Opaque {
     pub unsafe fn new(info: &ash::vk::DeviceCreateInfo) -> Self {
         let extensions = [c"VK_EXT_descriptor_buffer", c"VK_EXT_descriptor_heap", c"VK_KHR_ray_tracing_pipeline"];
         // SAFETY: the caller's promise.
-        Self {
-            is_followed: extensions.iter().any(|name| unsafe { vktape_driver::enables(info, name) }),
-            ..Self::default()
-        }
+        let is_followed = extensions.iter().any(|name| unsafe { vktape_driver::enables(info, name) });
+        Self { is_followed, ..Self::default() }
     }
 
     /// Whether any value has turned out to differ.
