@@ -46,12 +46,9 @@ unsafe fn fault_in_a_buffer() {
         Setup { instance_extensions: vec![ash::ext::debug_utils::NAME], device_addresses: true, ..Setup::default() }
             .open();
     let buffers = [c"first", c"second"].map(|name| {
-        let usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
-        let handle = gpu.own(gpu.create_buffer(&Buffer::info(BYTES).usage(usage), None));
-        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
-        let buffer = gpu.back(handle, vk::MemoryAllocateInfo::default().push_next(&mut flags));
-        gpu.name(handle, name);
-        gpu.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(handle));
+        let buffer = gpu.addressable_in(0);
+        gpu.name(buffer.handle, name);
+        gpu.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer.handle));
         buffer
     });
     let kernel = Kernel::mix(&gpu);

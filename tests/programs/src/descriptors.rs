@@ -40,14 +40,12 @@ impl Gather {
         let sizes = kinds.map(|(ty, descriptor_count)| vk::DescriptorPoolSize { ty, descriptor_count });
         let mut inline = vk::DescriptorPoolInlineUniformBlockCreateInfo::default().max_inline_uniform_block_bindings(1);
         let pool = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes).push_next(&mut inline);
-        let view =
-            vk::BufferViewCreateInfo::default().buffer(gpu.upload(&noise(3)).handle).format(vk::Format::R32_UINT);
         Self {
             kernel,
             set: kernel.set_from(gpu, gpu.own(gpu.create_descriptor_pool(&pool, None))),
             sources: [1, 2].map(|seed| gpu.upload(&noise(seed))),
             target: gpu.local(),
-            texels: gpu.own(gpu.create_buffer_view(&view.range(BYTES), None)),
+            texels: gpu.upload(&noise(3)).texels(gpu),
         }
     }
 
@@ -173,8 +171,7 @@ unsafe fn mutable_descriptors() {
     let pool = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
     let set = kernel.set_from(&gpu, gpu.own(gpu.create_descriptor_pool(&pool, None)));
     let (source, target) = (gpu.upload(&noise(1)), gpu.local());
-    let view = vk::BufferViewCreateInfo::default().buffer(source.handle).format(vk::Format::R32_UINT).range(BYTES);
-    let views = [gpu.own(gpu.create_buffer_view(&view, None))];
+    let views = [source.texels(&gpu)];
     let first = vk::WriteDescriptorSet::default().dst_set(set).descriptor_type(kinds[0]).texel_buffer_view(&views);
     let buffers = [source.whole(), target.whole()];
     gpu.update_descriptor_sets(

@@ -24,6 +24,7 @@ mod kit;
 
 mod crashes;
 mod descriptors;
+mod device_writes;
 mod every_command;
 mod hidden_data;
 mod ignored;
@@ -40,6 +41,7 @@ type Program = (&'static str, unsafe fn());
 const TOPICS: &[&[Program]] = &[
     crashes::PROGRAMS,
     descriptors::PROGRAMS,
+    device_writes::PROGRAMS,
     every_command::PROGRAMS,
     hidden_data::PROGRAMS,
     ignored::PROGRAMS,

@@ -127,21 +127,11 @@ unsafe fn deferred_pipeline() {
 /// One dispatches outside a render pass, and one, recorded on another thread, draws inside one.
 unsafe fn secondary_command_buffers() {
     let gpu = Gpu::new();
-    let secondary = |flags, inherited: vk::CommandBufferInheritanceInfo, body: &dyn Fn(vk::CommandBuffer)| {
-        let commands = gpu.command_buffer(vk::CommandBufferLevel::SECONDARY).1;
-        gpu.begin_command_buffer(
-            commands,
-            &vk::CommandBufferBeginInfo::default().flags(flags).inheritance_info(&inherited),
-        )
-        .unwrap();
-        body(commands);
-        gpu.end_command_buffer(commands).unwrap();
-        [commands]
-    };
     let kernel = Kernel::mix(&gpu);
     let record = |commands, set| {
-        let inner = secondary(Default::default(), Default::default(), &|inner| kernel.dispatch(&gpu, inner, set, 5));
-        gpu.cmd_execute_commands(commands, &inner);
+        let inner =
+            gpu.record_secondary(Default::default(), &Default::default(), |inner| kernel.dispatch(&gpu, inner, set, 5));
+        gpu.cmd_execute_commands(commands, &[inner]);
     };
     check_kernel(&gpu, record, kernel);
 
@@ -150,9 +140,11 @@ unsafe fn secondary_command_buffers() {
         let rendering = vk::CommandBufferInheritanceRenderingInfo::default().color_attachment_formats(&[Image::FORMAT]);
         let mut rendering = rendering.rasterization_samples(vk::SampleCountFlags::TYPE_1);
         let inherited = vk::CommandBufferInheritanceInfo::default().push_next(&mut rendering);
-        secondary(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE, inherited, &|inner| painter.draw(&gpu, inner))
+        gpu.record_secondary(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE, &inherited, |inner| {
+            painter.draw(&gpu, inner)
+        })
     };
     let inner = std::thread::scope(|scope| scope.spawn(record).join().unwrap());
     let flags = vk::RenderingFlags::CONTENTS_SECONDARY_COMMAND_BUFFERS;
-    Painter::check_pass(&gpu, flags, |commands| gpu.cmd_execute_commands(commands, &inner));
+    Painter::check_pass(&gpu, flags, |commands| gpu.cmd_execute_commands(commands, &[inner]));
 }

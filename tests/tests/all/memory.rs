@@ -18,6 +18,10 @@ hold!(rigs() =>
     rewrite_same_bytes, write_zeros, map_part, write_after_submit, write_on_other_threads, reuse_allocations,
     import_host_memory,
 );
+hold!(rigs() =>
+    write_by_address, write_texels, write_from_secondary, write_through_alias, write_linear_image, write_query_results,
+    query_into_mapping, resubmit, learn_from_event, learn_from_later_work, spin_on_mapping,
+);
 hold!(tracking(Rig::new_lavapipe) => map_memory2, sparse_buffer);
 
 fn recorded_bytes(rig: &Rig) -> u64 {
@@ -29,6 +33,15 @@ fn what_only_the_device_wrote_is_not_recorded() {
     for rig in rigs() {
         holds(&rig, "device-writes-only");
         assert_eq!(recorded_bytes(&rig), 0);
+    }
+}
+
+/// The validation layer wants such an event set before the submit.
+#[test]
+fn a_write_after_the_submit_is_released_by_an_event() {
+    for rig in rigs() {
+        captures(&rig, "release-with-event");
+        replays(&rig, "");
     }
 }
 

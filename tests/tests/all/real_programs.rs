@@ -88,7 +88,7 @@ fn shows_its_native_frames(rig: &Rig, line: &str, argument: &str) {
     rig.tapped(rig.job(line).arg(argument)).run().exits(0);
     let native = distinct_frames();
     tapped_capture(rig, line).arg(argument).run().exits(0);
-    assert_eq!(distinct_frames().last(), native.last());
+    Picture::assert_same_frames(&native, &distinct_frames());
     replays_the_tapped_frames(rig, 5);
 }
 
@@ -98,7 +98,7 @@ fn mpv() {
         let summary = rig.run("vulkaninfo --summary").stdout;
         let device = summary.lines().find_map(|line| line.split_once("deviceName")?.1.split_once("= ")).unwrap().1;
         let line = "mpv --no-config --ao=null --vo=gpu-next --gpu-api=vulkan --gpu-context=x11vk --gpu-sw=yes --untimed \
-                    --frames=10 av://lavfi:testsrc2";
+                    --framedrop=no --frames=10 av://lavfi:testsrc2";
         shows_its_native_frames(&rig, line, &format!("--vulkan-device={device}"));
     }
 }
@@ -118,7 +118,7 @@ fn gstreamer() {
 #[test]
 fn ffmpeg() {
     let rig = Rig::lavapipe();
-    let line = "ffmpeg -init_hw_device vulkan=vk:0 -filter_hw_device vk -f lavfi -i testsrc2=d=0.4 \
+    let line = "ffmpeg -init_hw_device vulkan=vk:0 -filter_hw_device vk -f lavfi -i testsrc2=d=0.4:s=96x64 \
                 -vf format=yuv420p,hwupload,gblur_vulkan,hwdownload,format=yuv420p -f md5 -";
     let native = rig.run(line).exits(0).says("MD5=");
     assert_eq!(rig.capture("--checksums", line).exits(0).stdout, native.stdout);

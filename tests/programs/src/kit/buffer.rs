@@ -27,6 +27,12 @@ impl Buffer {
         vk::DescriptorBufferInfo { buffer: self.handle, offset: 0, range: vk::WHOLE_SIZE }
     }
 
+    /// A view of its words.
+    pub unsafe fn texels(self, gpu: &Gpu) -> vk::BufferView {
+        let info = vk::BufferViewCreateInfo::default().buffer(self.handle).format(vk::Format::R32_UINT).range(BYTES);
+        gpu.own(gpu.create_buffer_view(&info, None))
+    }
+
     fn range(self) -> [vk::MappedMemoryRange<'static>; 1] {
         [vk::MappedMemoryRange::default().memory(self.memory).size(vk::WHOLE_SIZE)]
     }
@@ -85,6 +91,14 @@ impl Gpu {
     pub unsafe fn buffer_in(&self, memory_type: u32, size: u64) -> Buffer {
         let handle = self.own(self.create_buffer(&Buffer::info(size), None));
         self.back(handle, vk::MemoryAllocateInfo::default().memory_type_index(memory_type))
+    }
+
+    /// An unmapped buffer that has a device address.
+    pub unsafe fn addressable_in(&self, memory_type: u32) -> Buffer {
+        let info = Buffer::info(BYTES);
+        let handle = self.own(self.create_buffer(&info.usage(info.usage | Usage::SHADER_DEVICE_ADDRESS), None));
+        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        self.back(handle, vk::MemoryAllocateInfo::default().memory_type_index(memory_type).push_next(&mut flags))
     }
 
     /// A buffer that the host never maps.

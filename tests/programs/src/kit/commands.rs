@@ -31,6 +31,23 @@ impl Gpu {
         commands
     }
 
+    pub unsafe fn record_secondary(
+        &self,
+        flags: vk::CommandBufferUsageFlags,
+        inherited: &vk::CommandBufferInheritanceInfo,
+        body: impl FnOnce(vk::CommandBuffer),
+    ) -> vk::CommandBuffer {
+        let commands = self.command_buffer(vk::CommandBufferLevel::SECONDARY).1;
+        self.begin_command_buffer(
+            commands,
+            &vk::CommandBufferBeginInfo::default().flags(flags).inheritance_info(inherited),
+        )
+        .unwrap();
+        body(commands);
+        self.end_command_buffer(commands).unwrap();
+        commands
+    }
+
     pub unsafe fn submit(&self, commands: vk::CommandBuffer, fence: vk::Fence) {
         self.queue_submit(*self.queues[0].lock(), &[vk::SubmitInfo::default().command_buffers(&[commands])], fence)
             .unwrap();

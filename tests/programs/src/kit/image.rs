@@ -9,7 +9,7 @@ pub const COLOR: vk::ImageSubresourceLayers = vk::ImageSubresourceLayers {
     base_array_layer: 0,
     layer_count: 1,
 };
-const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
+pub const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
     aspect_mask: vk::ImageAspectFlags::COLOR,
     base_mip_level: 0,
     level_count: 1,

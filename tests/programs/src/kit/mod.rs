@@ -11,7 +11,7 @@ mod tally;
 pub use buffer::Buffer;
 pub use commands::barrier;
 pub use device::{ENTRY, Gpu, Setup};
-pub use image::{COLOR, Image, transition};
+pub use image::{COLOR, Image, WHOLE, transition};
 pub use kernel::{Kernel, mixed};
 pub use painter::{Painter, dynamic};
 
