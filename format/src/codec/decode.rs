@@ -4,7 +4,7 @@
 //! and no address, callback or file descriptor gets through.
 
 use super::plan::{CallPlan, Patch, Plan, Tail, object_kind, stated_length};
-use super::{CodecError, Cursor, link, template};
+use super::{CodecError, Cursor, copy_bytes, link, template};
 use crate::api::{Facts, Flow, Guard, Len, ObjectKind, Place, Pointer, Shape, Site, Trail, struct_by_s_type};
 use crate::limits;
 use bumpalo::Bump;
@@ -80,7 +80,7 @@ pub fn input(plan: &CallPlan, payload: &[u8], arena: &Arena, resolver: &mut impl
     // SAFETY: `args` has the plan's size, and each of its bytes is in the head or is a pointer that `tail` sets.
     unsafe {
         let head = decoder.bytes.take(plan.args.head)?;
-        args.copy_from_nonoverlapping(head.as_ptr(), head.len());
+        copy_bytes(head.as_ptr(), args, head.len());
         decoder.patch(&plan.args, args, false);
         for tail in &plan.args.tails {
             args.add(tail.field.offset.into()).write_bytes(0, 8);
@@ -195,7 +195,7 @@ impl<'a, R: Resolver> Decoder<'a, R> {
             if plan.flat && !outline {
                 let bytes = self.bytes.take(count.saturating_mul(plan.size))?;
                 let first = self.arena.allocate(count, plan.size)?;
-                first.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                copy_bytes(bytes.as_ptr(), first, bytes.len());
                 if !plan.patches.is_empty() {
                     (0..count).for_each(|index| self.patch(plan, first.add(index * plan.size), false));
                 }

@@ -94,3 +94,25 @@ pub(crate) fn varint(mut value: u64, mut put: impl FnMut(u8)) {
     }
     put(value as u8);
 }
+
+/// `copy_nonoverlapping` without a call for the few bytes that most values have.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+pub(crate) unsafe fn copy_bytes(from: *const u8, to: *mut u8, length: usize) {
+    #[inline(always)]
+    unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, length: usize) {
+        // SAFETY: the length is from N to twice N.
+        [0, length - N].into_iter().for_each(|at| unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), N) });
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match length {
+            16..=32 => both_ends::<16>(from, to, length),
+            8..16 => both_ends::<8>(from, to, length),
+            33..=64 => both_ends::<32>(from, to, length),
+            _ => to.copy_from_nonoverlapping(from, length),
+        }
+    }
+}

@@ -68,7 +68,7 @@ impl RecordHeader {
             Compression::None => {
                 (stored.len() == raw.len()).then(|| raw.copy_from_slice(stored)).map(|()| raw.len())?
             }
-            Compression::Lz4 => lz4_flex::block::decompress_into(stored, raw).ok()?,
+            Compression::Lz4 => lz4::block::decompress_to_buffer(stored, Some(raw.len() as i32), raw).ok()?,
             Compression::Zstd => zstd::bulk::decompress_to_buffer(stored, raw).ok()?,
         };
         (size == raw.len()).then_some(())
@@ -115,10 +115,10 @@ impl Batch {
     }
 
     fn compress(&mut self, raw: &[u8]) -> Option<usize> {
-        self.scratch.resize(self.scratch.len().max(lz4_flex::block::get_maximum_output_size(raw.len())), 0);
+        self.scratch.resize(self.scratch.len().max(lz4::block::compress_bound(raw.len()).ok()?), 0);
         match self.compression {
             Compression::None => None,
-            Compression::Lz4 => lz4_flex::block::compress_into(raw, &mut self.scratch).ok(),
+            Compression::Lz4 => lz4::block::compress_to_buffer(raw, None, false, &mut self.scratch).ok(),
             Compression::Zstd => {
                 if self.zstd.is_none() {
                     self.zstd = zstd::bulk::Compressor::new(Self::ZSTD_LEVEL).ok();

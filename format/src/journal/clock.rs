@@ -82,6 +82,17 @@ impl Clock {
         if self.source == Source::Tsc { tsc().saturating_sub(self.origin) } else { self.now_without_tsc() }
     }
 
+    /// Like [`Self::now`], but it may be read a few dozen nanoseconds early, which takes half the time.
+    #[inline]
+    pub fn roughly_now(&self) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        if self.source == Source::Tsc {
+            // SAFETY: every x86-64 processor has this instruction.
+            return unsafe { std::arch::x86_64::_rdtsc() }.saturating_sub(self.origin);
+        }
+        self.now()
+    }
+
     fn now_without_tsc(&self) -> u64 {
         let time = monotonic_ns() - self.origin;
         if self.source == Source::Monotonic {

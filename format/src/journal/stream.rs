@@ -1,10 +1,11 @@
 //! One thread's way into the journal. Within a slot it takes no lock, allocates nothing and makes no system call.
 
+use super::clock::Clock;
 use super::slots::Slot;
 use super::uploads::{UPLOAD_BYTES, UPLOADS_AT_ONCE};
 use super::{CLOSED, Journal};
 use crate::api::{Facts, Name};
-use crate::codec::CallPlan;
+use crate::codec::{CallPlan, copy_bytes};
 use crate::codec::encode::{self, Sink};
 use crate::file::packet::{Fragment, Tag};
 use crate::file::slot::{CAPACITY, SlotHeader};
@@ -86,7 +87,7 @@ impl Stream {
     #[inline]
     pub unsafe fn input<'f>(&mut self, name: Name, plan: &CallPlan, args: *const u8, facts: impl Fn() -> &'f Facts) {
         self.journal.define_command(name);
-        self.begin(Tag::input(name.0));
+        self.begin(Tag::input(name.0), Clock::now);
         // SAFETY: the caller's promise.
         unsafe { encode::input(plan, args, &mut CallSink { stream: self, facts }) };
         self.finish();
@@ -105,8 +106,12 @@ impl Stream {
         ends_frame: bool,
         facts: impl Fn() -> &'f Facts,
     ) {
-        self.begin(if ends_frame { Tag::FRAME_OUTPUT } else { Tag::OUTPUT });
-        if !plan.is_silent() {
+        let tag = if ends_frame { Tag::FRAME_OUTPUT } else { Tag::OUTPUT };
+        if plan.is_silent() {
+            // A call that gives nothing back has waited for no other, so an early stamp cannot put it before one.
+            self.begin(tag, Clock::roughly_now);
+        } else {
+            self.begin(tag, Clock::now);
             // SAFETY: the caller's promise.
             unsafe { encode::output(plan, args, result, &mut CallSink { stream: self, facts }) };
         }
@@ -137,7 +142,7 @@ impl Stream {
     }
 
     fn packet(&mut self, tag: Tag, payload: &[u8]) {
-        self.begin(tag);
+        self.begin(tag, Clock::now);
         // SAFETY: a slice is readable.
         unsafe { self.put(payload.as_ptr(), payload.len()) };
         self.finish();
@@ -157,11 +162,11 @@ impl Stream {
     }
 
     #[inline]
-    fn begin(&mut self, tag: Tag) {
+    fn begin(&mut self, tag: Tag, read: impl FnOnce(&Clock) -> u64) {
         if CAPACITY - self.used < ROOM_TO_START {
             self.next_slot();
         }
-        let now = self.journal.clock.now().max(self.time);
+        let now = read(&self.journal.clock).max(self.time);
         let step = u16::try_from(now - self.time).unwrap_or_else(|_| self.set_clock(now));
         self.time = now;
         self.open_fragment(tag, step);
@@ -223,7 +228,7 @@ impl Stream {
             if length > CAPACITY - self.used {
                 return self.put_across_slots(bytes, length);
             }
-            self.data.add(self.used).copy_from_nonoverlapping(bytes, length);
+            copy_bytes(bytes, self.data.add(self.used), length);
         }
         self.used += length;
     }

@@ -210,6 +210,9 @@ impl MappedMemory {
                 return Some(Err(error));
             }
         };
+        if self.gpu.physical.is_software() && allocation.origin == Origin::Own {
+            pool::prefer_huge_pages(real, allocation.size as usize);
+        }
         let host = match allocation.origin {
             Origin::Own => pair.shadow,
             Origin::Host(host) => host,
@@ -274,7 +277,11 @@ impl MappedMemory {
                         log,
                     )
                 };
-                let has_writes = group.iter().fold(false, |found, (_, range)| push(range) | found);
+                let mut has_writes = false;
+                for (index, (_, range)) in group.iter().enumerate() {
+                    group.get(index + 1).iter().for_each(|(_, next)| view.prefetch(next.start));
+                    has_writes |= push(range);
+                }
                 let uploads = view.push_uploads(&mut self.packets, log);
                 if has_writes {
                     self.gpu.flush(allocation.handle, allocation.flags);

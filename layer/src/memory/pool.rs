@@ -1,14 +1,22 @@
 //! The memory of shadows and their reference copies. It comes in a few large mappings, which are quick to scan.
 
 use super::Watch;
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw};
 use std::ops::Range;
 use vktape_driver::Intervals;
 use vktape_format::memory::page_size;
 
 const CHUNK_BYTES: usize = 1 << 30;
-/// From this size on, a reference copy has huge pages, which are far cheaper to fault in.
-const HUGE_FROM: usize = 8 << 20;
+
+/// For a large stretch of ordinary memory that the layer writes: huge pages are far cheaper to fault in.
+pub fn prefer_huge_pages(start: usize, length: usize) {
+    const HUGE_FROM: usize = 8 << 20;
+    if length >= HUGE_FROM {
+        let first = start.next_multiple_of(page_size());
+        // SAFETY: this advice changes no byte.
+        unsafe { libc::madvise(first as _, (start + length - first) / page_size() * page_size(), libc::MADV_HUGEPAGE) };
+    }
+}
 
 struct Chunk {
     shadows: MmapRaw,
@@ -45,10 +53,8 @@ impl Chunk {
     fn take(&mut self, length: usize) -> Option<Pair> {
         let offset = self.free.take(length as u64)? as usize;
         self.used = self.used.max(offset + length);
-        if length >= HUGE_FROM {
-            let _ = self.references.advise_range(Advice::HugePage, offset, length);
-        }
         let (shadow, reference) = (self.shadows.as_ptr() as usize + offset, self.references.as_ptr() as usize + offset);
+        prefer_huge_pages(reference, length);
         Some(Pair { shadow, reference, length, is_watched: self.is_watched })
     }
 }

@@ -66,6 +66,17 @@ impl View {
         self.pair.is_watched && self.host == self.pair.shadow
     }
 
+    /// Starts to load a page that is to be compared next. The processor by itself starts anew at every page.
+    #[inline]
+    pub fn prefetch(&self, _offset: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for line in (_offset.._offset + 4096).step_by(256) {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            // SAFETY: a prefetch never faults.
+            [self.host, self.pair.reference].into_iter().for_each(|start| unsafe { _mm_prefetch((start + line) as _, _MM_HINT_T1) });
+        }
+    }
+
     /// Takes the host's writes in `range` to the device and the trace. Says whether there were any.
     /// `device_written` is everything that the device can ever have written.
     ///
