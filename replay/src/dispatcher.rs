@@ -33,6 +33,9 @@ pub struct Dispatcher {
     workers: Workers,
     /// In relaxed order, with more than one thread.
     recorders: Option<Recorders>,
+    /// Whether the latest packet went to a recorder, and by tag, the commands that do.
+    is_recording: bool,
+    recorded: Vec<bool>,
     post: &'static Post,
     /// By the command's id in the trace.
     rules: Vec<Option<Rule>>,
@@ -53,6 +56,8 @@ impl Dispatcher {
             workers: Workers::new(threads),
             recorders: (options.order == Order::Relaxed && threads > 1).then(|| Recorders::new(threads)),
             post: supervisor::enlist(),
+            is_recording: false,
+            recorded: Vec::new(),
             rules: Vec::new(),
             open: HashMap::default(),
             ready: None,
@@ -98,14 +103,42 @@ impl Dispatcher {
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<bool> {
         let mut goes_on = last_call == 0 || reader.calls() < last_call;
-        if goes_on && reader.frames() < last_frame {
+        while goes_on && reader.frames() < last_frame {
+            self.is_recording = false;
             reader.while_each(progress, |packet| {
                 self.take(packet)?;
                 goes_on = packet.id != last_call || packet.kind != PacketKind::Output;
-                Ok::<_, Stop>(goes_on && !(packet.frame == last_frame && packet.ends_frame()))
+                Ok::<_, Stop>(goes_on && !self.is_recording && !(packet.frame == last_frame && packet.ends_frame()))
             })?;
+            if !self.is_recording {
+                break;
+            }
+            if last_call == 0 && !self.open.values().any(|call| call.rule.is_simple) {
+                self.record_unmerged(reader)?;
+                progress(reader.progress().0, reader.progress().1);
+            }
         }
         Ok(goes_on)
+    }
+
+    /// Gives the recorders every recording call up to the next call of another sort.
+    #[inline(never)]
+    fn record_unmerged(&mut self, reader: &mut Reader) -> Result<()> {
+        let Self { world, recorders: Some(recorders), rules, recorded, post, .. } = self else { return Ok(()) };
+        reader.take_unmerged(recorded, |call| {
+            let (Some(Some(rule)), id) =
+                (rules.get(usize::from(call.tag.0)), supervisor::unmerged_id(call.thread, call.number))
+            else {
+                return Ok(());
+            };
+            if recorders.take(world, id, rule.name, call.thread, call.payload, post)?
+                || rule.name.text().contains("Debug")
+            {
+                return Ok(());
+            }
+            Err(Stop::bad("its command buffer does not exist, or this driver lacks the command")
+                .at(supervisor::id_of(id), rule.name.text()))
+        })
     }
 
     fn measure(&mut self, reader: &mut Reader, first_frame: u64, last_frame: u64) -> Result<()> {
@@ -174,7 +207,8 @@ impl Dispatcher {
         let (index, command) =
             (usize::from(packet.tag.0), packet.command.ok_or_else(|| packet.damage("it has no command"))?);
         self.rules.resize(self.rules.len().max(index + 1), None);
-        self.rules[index] = Some(Rule::of(command, &self.world)?);
+        self.recorded.resize(self.rules.len(), false);
+        self.recorded[index] = self.rules[index].insert(Rule::of(command, &self.world)?).is_simple;
         Ok(())
     }
 
@@ -187,11 +221,9 @@ impl Dispatcher {
             return self.hold(packet, is_brief);
         };
         if let Some(recorders) = self.recorders.as_mut().filter(|_| rule.is_simple && packet.torn.is_none()) {
-            return if recorders.take(&self.world, rule, packet, self.post)? {
-                Ok(())
-            } else {
-                self.hold(packet, is_brief)
-            };
+            self.is_recording =
+                recorders.take(&self.world, packet.id, rule.name, packet.thread, packet.payload, self.post)?;
+            return if self.is_recording { Ok(()) } else { self.hold(packet, is_brief) };
         }
         if !rule.is_simple || !is_brief || self.workers.busy == self.workers.limit {
             return self.hold(packet, is_brief);

@@ -46,6 +46,7 @@ pub fn replay(
     progress: &mut dyn FnMut(u64, u64),
 ) -> Report {
     supervisor::KNOWN.lock().get_or_insert_default().captured_fate = Some(reader.ending().to_string());
+    reader.path().into_iter().for_each(|path| _ = supervisor::TRACE.set(path.into()));
     supervisor::start(listener, options.watchdog);
     let mut dispatcher = dispatcher::Dispatcher::new(options, listener);
     let run = dispatcher.run(reader, progress);

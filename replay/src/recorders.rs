@@ -3,7 +3,6 @@
 //! Every other call first waits for all runs. So nothing that a recorder reads changes while it has work, and a call
 //! that names another pool's command buffer, which has a hook, finds that one recorded.
 
-use crate::call::Rule;
 use crate::report::{Result, Stop};
 use crate::supervisor::{self, Post};
 use crate::workers::{STACK_BYTES, Task};
@@ -12,14 +11,13 @@ use ash::vk::ObjectType;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use foldhash::HashMap;
 use vktape_driver::Functions;
-use vktape_format::Packet;
 use vktape_format::api::{Facts, Name, ObjectKind};
 use vktape_format::codec::CallPlan;
 use vktape_format::codec::decode::{self, Arena, Resolver};
 use vktape_format::objects::Objects;
 
 /// A run is sent when it has this many calls; a recorder may be this many runs behind.
-const RUN_CALLS: usize = 512;
+const RUN_CALLS: usize = 1024;
 const BACKLOG: usize = 16;
 /// Fewer calls than this are not worth waking a thread for.
 const FEW_CALLS: usize = 64;
@@ -77,8 +75,10 @@ impl Run {
             let payload = &self.payloads[std::mem::replace(&mut start, end as usize)..end as usize];
             let mut handles = Handles { objects, facts, device, names_stand_in: false };
             arena.reset();
-            let decoded = decode::input(CallPlan::of(name.command_id()), payload, arena, &mut handles)
-                .map_err(|error| Stop::bad(format_args!("the trace is damaged: {error}")).at(id, name.text()))?;
+            let decoded =
+                decode::input(CallPlan::of(name.command_id()), payload, arena, &mut handles).map_err(|error| {
+                    Stop::bad(format_args!("the trace is damaged: {error}")).at(supervisor::id_of(id), name.text())
+                })?;
             if !decoded.needs_host && !handles.names_stand_in {
                 // SAFETY: only calls whose function is there get into a run, and the decoder has made the arguments.
                 unsafe { Task { id, name, function: functions.get(name), args: decoded.args }.run(post) };
@@ -139,8 +139,16 @@ impl Recorders {
 
     /// Takes a recording call that has no hook. Says whether it did.
     #[inline]
-    pub fn take(&mut self, world: &World, rule: &Rule, packet: &Packet, post: &Post) -> Result<bool> {
-        let (Some(&first), slot) = (packet.payload.first_chunk(), packet.thread as usize % self.latest.len()) else {
+    pub fn take(
+        &mut self,
+        world: &World,
+        id: u64,
+        name: Name,
+        thread: u32,
+        payload: &[u8],
+        post: &Post,
+    ) -> Result<bool> {
+        let (Some(&first), slot) = (payload.first_chunk(), thread as usize % self.latest.len()) else {
             return Ok(false);
         };
         let captured = u64::from_le_bytes(first);
@@ -149,7 +157,7 @@ impl Recorders {
         }
         // SAFETY: the target was found since the world last changed.
         let Some(target) =
-            self.latest[slot].as_ref().filter(|target| !unsafe { &*target.functions }.get(rule.name).is_null())
+            self.latest[slot].as_ref().filter(|target| !unsafe { &*target.functions }.get(name).is_null())
         else {
             return Ok(false);
         };
@@ -163,8 +171,8 @@ impl Recorders {
             run = &mut self.recorders[index].filling;
             run.target = Some(target);
         }
-        run.payloads.extend_from_slice(packet.payload);
-        run.calls.push((packet.id, rule.name, run.payloads.len() as u32));
+        run.payloads.extend_from_slice(payload);
+        run.calls.push((id, name, run.payloads.len() as u32));
         Ok(true)
     }
 

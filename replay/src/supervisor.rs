@@ -8,14 +8,18 @@ use crate::report::{CallName, Outcome, Report, StackFrame};
 use parking_lot::Mutex;
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 use std::time::Duration;
+use vktape_format::Reader;
 use vktape_format::api::Name;
 use vktape_format::read::signal_name;
 
 pub const CRASH_SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
+const UNMERGED: u64 = 1 << 46;
 const TICK: Duration = Duration::from_millis(50);
 const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
 
@@ -51,6 +55,7 @@ impl Post {
 static POSTS: Mutex<Vec<&'static Post>> = Mutex::new(Vec::new());
 /// What every report has, whatever the outcome.
 pub static KNOWN: Mutex<Option<Report>> = Mutex::new(None);
+pub static TRACE: OnceLock<PathBuf> = OnceLock::new();
 pub static FRAMES: AtomicU64 = AtomicU64::new(0);
 
 /// Set by whoever gets to report: the first fault, the watchdog, or the end of the replay.
@@ -137,9 +142,21 @@ fn stack_frame(address: usize) -> StackFrame {
     StackFrame { module, offset: (address - base) as u64, symbol }
 }
 
+/// What stands for the id of a call that was not merged with the other threads' calls.
+#[inline]
+pub fn unmerged_id(thread: u32, number: u64) -> u64 {
+    UNMERGED | u64::from(thread & 0x3fff) << 32 | (number & 0xffff_ffff)
+}
+
+/// The real id. For an unmerged call that takes another reading of the trace.
+pub fn id_of(id: u64) -> u64 {
+    let find = |trace: &PathBuf| Reader::open(trace).ok()?.id_of((id >> 32 & 0x3fff) as u32, id & 0xffff_ffff);
+    if id & UNMERGED == 0 { id } else { TRACE.get().and_then(find).unwrap_or(0) }
+}
+
 fn call_name(word: u64) -> Option<CallName> {
     (word >> 16 != 0 && word != ON_DRIVER_THREAD)
-        .then(|| CallName { id: word >> 16, call: Name(word as u16).text().into() })
+        .then(|| CallName { id: id_of(word >> 16), call: Name(word as u16).text().into() })
 }
 
 fn crash_report(signal: c_int) -> Report {

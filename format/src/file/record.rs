@@ -110,6 +110,11 @@ impl Batch {
         self.bytes.extend_from_slice(stored);
     }
 
+    /// Adds records from another batch.
+    pub fn add_encoded(&mut self, records: &[u8]) {
+        self.bytes.extend_from_slice(records);
+    }
+
     pub fn add_serialized(&mut self, kind: RecordKind, value: &impl serde::Serialize) {
         self.add(kind, 0, 0, &postcard::to_stdvec(value).unwrap_or_default());
     }

@@ -30,6 +30,8 @@ const WATERMARK_INTERVAL: Duration = Duration::from_millis(100);
 const WATERMARK_BYTES: usize = 4 << 20;
 /// The background thread is woken once this many slots are full, and writes that many at a time.
 const SLOTS_PER_WRITE: usize = 4;
+/// With this many full slots waiting, the background thread is behind.
+const HELP_FROM: usize = 12;
 /// A trace up to this size is rewritten without its journal at a clean end. A larger one gets holes there.
 const COMPACT_UP_TO: u64 = 8 << 20;
 
@@ -57,6 +59,7 @@ pub struct Journal {
     slot_freed: Condvar,
     state: AtomicU8,
     clock: Clock,
+    compression: Compression,
     threads: AtomicU32,
     descriptor: AtomicI32,
     /// Which commands and chained structs the file's schema has.
@@ -101,6 +104,7 @@ impl Journal {
             slot_freed: Condvar::new(),
             state: AtomicU8::new(LIVE),
             clock,
+            compression,
             threads: AtomicU32::new(0),
             has_command: [const { AtomicBool::new(false) }; _],
             has_struct: [const { AtomicBool::new(false) }; _],
@@ -197,9 +201,19 @@ impl Journal {
         defined.store(true, Release);
     }
 
-    fn seal(&self, slot: Slot) {
+    /// While the background thread is behind, each thread compresses its own slots, into its `batch`.
+    fn seal(&self, slot: Slot, batch: &mut Option<Batch>) {
         let mut slots = lock(&self.slots);
-        slots.seal(slot);
+        let mut record = None;
+        if let Some(part) = slots.rest_of(slot).filter(|_| slots.sealed >= HELP_FROM) {
+            drop(slots);
+            let batch = batch.get_or_insert_with(|| Batch::new(self.compression));
+            batch.clear();
+            batch.add(RecordKind::Block, part.thread(), part.position(), part.bytes());
+            record = Some((part.position(), batch.bytes().into()));
+            slots = lock(&self.slots);
+        }
+        slots.seal(slot, record);
         if slots.sealed == SLOTS_PER_WRITE {
             self.slot_sealed.notify_one();
         }
@@ -252,7 +266,10 @@ impl Journal {
             let group: Vec<_> = parts.by_ref().take(SLOTS_PER_WRITE).collect();
             drain.batch.clear();
             for part in group.iter().filter(|part| !part.bytes().is_empty()) {
-                drain.batch.add(RecordKind::Block, part.thread(), part.position(), part.bytes());
+                match part.record() {
+                    Some(record) => drain.batch.add_encoded(record),
+                    None => drain.batch.add(RecordKind::Block, part.thread(), part.position(), part.bytes()),
+                }
                 drain.fresh += part.bytes().len();
             }
             if self.attempt(|file| file.append(drain.batch.bytes())).is_none() {

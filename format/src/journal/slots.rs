@@ -39,6 +39,9 @@ impl Slot {
     }
 }
 
+/// A block that is ready to be written, and the place in its stream where it starts.
+pub type Record = (u64, std::sync::Arc<[u8]>);
+
 /// A slot that has been given to a thread.
 struct Taken {
     slot: Slot,
@@ -46,6 +49,7 @@ struct Taken {
     drained: usize,
     /// Whether its thread has moved on.
     sealed: bool,
+    record: Option<Record>,
 }
 
 /// Part of a slot that is not in a block yet.
@@ -53,6 +57,19 @@ pub struct Undrained {
     slot: Slot,
     range: std::ops::Range<usize>,
     sealed: bool,
+    record: Option<Record>,
+}
+
+impl Taken {
+    fn rest(&self) -> Undrained {
+        let Self { slot, drained, sealed, .. } = *self;
+        Undrained {
+            slot,
+            range: drained..slot.header().committed.load(Acquire) as usize,
+            sealed,
+            record: self.record.clone(),
+        }
+    }
 }
 
 impl Undrained {
@@ -62,6 +79,11 @@ impl Undrained {
 
     pub fn position(&self) -> u64 {
         self.slot.header().position.load(Relaxed) + self.range.start as u64
+    }
+
+    /// The block of these bytes, if their thread has made it.
+    pub fn record(&self) -> Option<&[u8]> {
+        self.record.as_ref().filter(|record| record.0 == self.position()).map(|record| &*record.1)
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -93,22 +115,25 @@ impl Slots {
         header.committed.store(0, Relaxed);
         header.partial.store(0, Relaxed);
         header.thread.store(thread, Release);
-        self.taken.push(Taken { slot, drained: 0, sealed: false });
+        self.taken.push(Taken { slot, drained: 0, sealed: false, record: None });
         Some(slot)
     }
 
-    pub fn seal(&mut self, slot: Slot) {
+    /// What is not in a block yet of a slot that its thread has not sealed.
+    pub fn rest_of(&self, slot: Slot) -> Option<Undrained> {
+        self.taken.iter().rfind(|taken| taken.slot == slot).map(Taken::rest)
+    }
+
+    pub fn seal(&mut self, slot: Slot, record: Option<Record>) {
         if let Some(taken) = self.taken.iter_mut().rfind(|taken| taken.slot == slot) {
-            taken.sealed = true;
+            (taken.sealed, taken.record) = (true, record);
             self.sealed += 1;
         }
     }
 
     /// What the sealed slots hold and, with `all`, what the others do.
     pub fn undrained(&self, all: bool) -> Vec<Undrained> {
-        let parts = self.taken.iter().filter(|taken| all || taken.sealed).map(|&Taken { slot, drained, sealed }| {
-            Undrained { slot, range: drained..slot.header().committed.load(Acquire) as usize, sealed }
-        });
+        let parts = self.taken.iter().filter(|taken| all || taken.sealed).map(Taken::rest);
         parts.filter(|part| part.sealed || !part.range.is_empty()).collect()
     }
 

@@ -5,9 +5,10 @@ use super::slots::Slot;
 use super::uploads::{UPLOAD_BYTES, UPLOADS_AT_ONCE};
 use super::{CLOSED, Journal};
 use crate::api::{Facts, Name};
-use crate::codec::{CallPlan, copy_bytes};
 use crate::codec::encode::{self, Sink};
+use crate::codec::{CallPlan, copy_bytes};
 use crate::file::packet::{Fragment, Tag};
+use crate::file::record::Batch;
 use crate::file::slot::{CAPACITY, SlotHeader};
 use crate::limits;
 use crate::note::Note;
@@ -37,6 +38,7 @@ pub struct Stream {
     spilled: usize,
     slot: Option<Slot>,
     discard: Option<Box<Discard>>,
+    batch: Option<Batch>,
     thread: u32,
     /// The place in the thread's stream of the slot's first byte.
     position: u64,
@@ -59,6 +61,7 @@ impl Stream {
             spilled: 0,
             slot: None,
             discard: None,
+            batch: None,
             thread: journal.threads.fetch_add(1, Relaxed) + 1,
             position: 0,
             unknown: Vec::new(),
@@ -259,7 +262,7 @@ impl Stream {
     #[cold]
     fn next_slot(&mut self) {
         if let Some(slot) = self.slot {
-            self.journal.seal(slot);
+            self.journal.seal(slot, &mut self.batch);
         }
         self.position += std::mem::take(&mut self.used) as u64;
         self.slot = self.journal.take_slot(self.thread, self.position);
@@ -279,7 +282,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         self.packet(Tag::THREAD_END, &[]);
         if let Some(slot) = self.slot {
-            self.journal.seal(slot);
+            self.journal.seal(slot, &mut self.batch);
         }
     }
 }

@@ -25,6 +25,9 @@ pub(super) struct Lane {
     /// The address that the layer was reading when the last packet was torn.
     pub following: u64,
     pub ended: bool,
+    pub calls: u64,
+    /// What `first_other_time` last found, until more comes in.
+    first_other: u64,
     chunk: Vec<u8>,
     at: usize,
     waiting: VecDeque<Vec<u8>>,
@@ -48,6 +51,8 @@ impl Lane {
             open_call: None,
             following: 0,
             ended: false,
+            calls: 0,
+            first_other: 0,
             chunk: Vec::new(),
             at: 0,
             waiting: VecDeque::new(),
@@ -77,7 +82,7 @@ impl Lane {
             Some(repeated) if chunk.from_journal => drop(chunk.bytes.drain(..chunk.bytes.len().min(repeated as usize))),
             _ => return Err("part of a thread's packets is missing"),
         }
-        self.following = chunk.following;
+        (self.following, self.first_other) = (chunk.following, 0);
         if !chunk.bytes.is_empty() {
             self.received += chunk.bytes.len() as u64;
             self.waiting_bytes += chunk.bytes.len();
@@ -99,6 +104,34 @@ impl Lane {
     pub fn ticks_to_output(&self) -> Option<u16> {
         let next = Fragment::parse(&self.chunk[self.at..])?;
         matches!(next.tag, Tag::OUTPUT | Tag::FRAME_OUTPUT).then_some(next.step)
+    }
+
+    /// The time of the first packet at hand that is not part of a call with one of the `wanted` tags.
+    pub fn first_other_time(&mut self, wanted: &[bool]) -> u64 {
+        let Some(head) = &self.head else { return u64::MAX };
+        if head.time < self.first_other {
+            return self.first_other;
+        }
+        let is_wanted = |tag: u16| wanted.get(usize::from(tag)) == Some(&true);
+        let mut is_in_call = self.open_call.is_some_and(|call| is_wanted(call.1));
+        let mut is_other = |tag: Tag| {
+            let was_in_call = std::mem::replace(&mut is_in_call, tag != Tag::OUTPUT);
+            if tag == Tag::OUTPUT { !was_in_call } else { !is_wanted(tag.0) }
+        };
+        let mut time = head.time;
+        let mut found = is_other(head.tag);
+        for mut bytes in std::iter::once(&self.chunk[self.at..]).chain(self.waiting.iter().map(Vec::as_slice)) {
+            while !found && let Some(Fragment { length, tag, step, .. }) = Fragment::parse(bytes) {
+                let (payload, rest) = bytes[Fragment::SIZE..].split_at_checked(length.into()).unwrap_or_default();
+                (bytes, time) = (rest, time.saturating_add(step.into()));
+                match tag {
+                    Tag::CLOCK => time = time.max(payload.try_into().map_or(0, u64::from_le_bytes)),
+                    _ => found = is_other(tag),
+                }
+            }
+        }
+        self.first_other = if found { time } else { u64::MAX };
+        self.first_other
     }
 
     /// Moves the next packet to the head. At the `end` of the trace, that can be a torn one.

@@ -3,10 +3,12 @@
 mod ending;
 mod lane;
 mod preload;
+mod runs;
 mod source;
 
 pub use ending::{Ending, signal_name, stop_reason};
 pub use preload::Preloaded;
+pub use runs::Unmerged;
 
 use crate::file::Start;
 use crate::file::header::Header;
@@ -19,7 +21,7 @@ use source::{Bytes, Item, Source, Spares};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A file larger than this is decompressed ahead, by this many records, on a thread of its own.
 const READ_AHEAD_FROM: u64 = 1 << 20;
@@ -69,6 +71,7 @@ enum Items {
 type Turn = (u64, u32, usize);
 
 pub struct Reader {
+    path: Option<PathBuf>,
     start: Start,
     header: Option<Header>,
     ending: Ending,
@@ -106,7 +109,7 @@ impl Reader {
             is_locked
         };
         let is_large = file.metadata()?.len() > READ_AHEAD_FROM;
-        Self::new(Bytes::File(file), is_locked, is_large)
+        Ok(Self { path: Some(path.into()), ..Self::new(Bytes::File(file), is_locked, is_large)? })
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, TraceError> {
@@ -132,6 +135,7 @@ impl Reader {
             Items::Here(Box::new(source))
         };
         Ok(Self {
+            path: None,
             start,
             header,
             ending: Ending::of(header, is_locked),
@@ -150,6 +154,11 @@ impl Reader {
             calls: 0,
             frames: 0,
         })
+    }
+
+    /// The file that it reads, unless it reads bytes in memory.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     pub fn start(&self) -> &Start {
@@ -265,6 +274,7 @@ impl Reader {
                 PacketKind::Input => {
                     self.schema.command(tag.0).ok_or("a call's command is not in the schema")?;
                     self.calls += 1;
+                    lane.calls += 1;
                     Some(*lane.open_call.insert((self.calls, tag.0)))
                 }
                 _ if torn => continue,

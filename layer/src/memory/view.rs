@@ -73,7 +73,9 @@ impl View {
         for line in (_offset.._offset + 4096).step_by(256) {
             use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
             // SAFETY: a prefetch never faults.
-            [self.host, self.pair.reference].into_iter().for_each(|start| unsafe { _mm_prefetch((start + line) as _, _MM_HINT_T1) });
+            [self.host, self.pair.reference]
+                .into_iter()
+                .for_each(|start| unsafe { _mm_prefetch((start + line) as _, _MM_HINT_T1) });
         }
     }
 

@@ -1,0 +1,67 @@
+//! Calls whose order among threads does not matter to the user, taken thread by thread. That saves merging them.
+
+use super::Reader;
+use crate::Damage;
+use crate::file::packet::Tag;
+use std::cmp::Reverse;
+
+/// A call whose id is not known, since that depends on the merge.
+pub struct Unmerged<'a> {
+    pub thread: u32,
+    /// Its place among the calls of its thread, from 1.
+    pub number: u64,
+    pub tag: Tag,
+    pub payload: &'a [u8],
+}
+
+impl Reader {
+    /// Shows `each` all calls, up to the next packet of another sort, whose commands are marked in `wanted` by their
+    /// tags. Their Outputs are passed over. A mark may be added between two uses, but not taken away.
+    #[inline]
+    pub fn take_unmerged<E: From<Damage>>(
+        &mut self,
+        wanted: &[bool],
+        mut each: impl FnMut(Unmerged) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let is_end = self.finished == Some(true);
+        if let Some(Err(what)) = self.current.take().map(|index| self.lanes[index].advance(is_end)) {
+            return Err(self.give_up(what.into()).into());
+        }
+        let first_other = self.lanes.iter_mut().map(|lane| lane.first_other_time(wanted)).min().unwrap_or(0);
+        let limit = first_other.min(self.watermark.saturating_add(1));
+        for index in (0..self.lanes.len()).filter(|_| limit > self.floor) {
+            let lane = &mut self.lanes[index];
+            while let Some(tag) = lane.head.as_ref().filter(|head| head.time < limit && !head.torn).map(|head| head.tag)
+            {
+                if tag == Tag::OUTPUT {
+                    lane.open_call = None;
+                } else {
+                    self.calls += 1;
+                    lane.calls += 1;
+                    lane.open_call = Some((self.calls, tag.0));
+                    each(Unmerged { thread: lane.thread, number: lane.calls, tag, payload: lane.payload() })?;
+                }
+                if let Err(what) = lane.advance(is_end) {
+                    return Err(self.give_up(what.into()).into());
+                }
+            }
+        }
+        self.turns.clear();
+        for index in 0..self.lanes.len() {
+            self.turns.extend(self.turn_of(index).map(Reverse));
+        }
+        Ok(())
+    }
+
+    /// Reads on to a thread's call with this number, and gives its id.
+    pub fn id_of(&mut self, thread: u32, number: u64) -> Option<u64> {
+        let mut seen = 0;
+        while let Some(packet) = self.next_packet().ok()? {
+            seen += u64::from(packet.kind == crate::PacketKind::Input && packet.thread == thread);
+            if seen == number {
+                return Some(packet.id);
+            }
+        }
+        None
+    }
+}
