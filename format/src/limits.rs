@@ -18,6 +18,8 @@ pub const CHAIN_LENGTH: usize = 1024;
 pub const DEPTH: usize = 32;
 /// The plain bytes of one struct.
 pub const HEAD_BYTES: usize = 1 << 16;
+/// The room for structs in one output array, at replay.
+pub const OUTPUT_STRUCTS: usize = 1 << 16;
 /// The handles in one Input or Output.
 pub const HANDLES: usize = 1 << 22;
 /// A report shows a finished call without its arguments if they take more than this.

@@ -205,6 +205,10 @@ impl<'a, R: Resolver> Decoder<'a, R> {
             if !plan.tails.is_empty() && !outline && count > self.bytes.0.len() {
                 return Err(CodecError::Short);
             }
+            // An outline's elements may take no bytes, and each is still visited.
+            if outline && !plan.flat && count > limits::OUTPUT_STRUCTS {
+                return Err(CodecError::Limit("the structs of an output"));
+            }
             let first = self.arena.zeroed(count, plan.size)?;
             if !plan.flat {
                 self.fill(plan, first, count, trail, outline)?;
