@@ -30,6 +30,7 @@ mod hidden_data;
 mod ignored;
 mod lifetime;
 mod memory;
+mod opaque;
 mod pipelines;
 mod polling;
 mod swapchains;
@@ -47,6 +48,11 @@ const TOPICS: &[&[Program]] = &[
     ignored::PROGRAMS,
     lifetime::PROGRAMS,
     memory::PROGRAMS,
+    opaque::addresses::PROGRAMS,
+    opaque::descriptor_buffers::PROGRAMS,
+    opaque::descriptor_heaps::PROGRAMS,
+    opaque::generated::PROGRAMS,
+    opaque::rays::PROGRAMS,
     pipelines::PROGRAMS,
     polling::PROGRAMS,
     swapchains::PROGRAMS,

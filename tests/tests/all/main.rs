@@ -18,6 +18,7 @@ mod kill;
 mod layouts;
 mod lifetime;
 mod memory;
+mod opaque;
 mod order;
 mod pipelines;
 mod real_programs;

@@ -1,10 +1,11 @@
 //! The fault layer, `VK_LAYER_VKTAPE_fault`: it sits on a real driver and does what [`crate::orders`] say.
 //!
-//! Beyond the effects that happen inside a call, it has those of [`execution`] and of [`differences`].
+//! Beyond the effects that happen inside a call, it has those of [`execution`], [`differences`] and [`opaque`].
 
 mod differences;
 mod execution;
 mod next;
+mod opaque;
 
 use crate::call::{Call, asked_for};
 use crate::orders::Orders;
@@ -14,8 +15,9 @@ use std::sync::LazyLock;
 use vktape_format::api::abi::{Args, Handler, Ptr};
 use vktape_format::api::{Facts, Name, args};
 
-static ORDERS: LazyLock<Orders> =
-    LazyLock::new(|| Orders::from_variable("VKTAPE_FAULT", &[&execution::EFFECTS[..], &differences::EFFECTS].concat()));
+static ORDERS: LazyLock<Orders> = LazyLock::new(|| {
+    Orders::from_variable("VKTAPE_FAULT", &[&execution::EFFECTS[..], &differences::EFFECTS, &opaque::EFFECTS].concat())
+});
 
 struct Layer;
 
@@ -53,8 +55,9 @@ impl Handler for Layer {
                     args::vkCreateDevice::ID => next::create_device(call),
                     _ => {
                         let next = Next::of(call.object());
-                        let result =
-                            differences::answer(&next, call).or_else(|| execution::answer(&next, call, orders));
+                        let result = opaque::answer(&next, call)
+                            .or_else(|| differences::answer(&next, call))
+                            .or_else(|| execution::answer(&next, call, orders));
                         result.unwrap_or_else(|| next.pass(call))
                     }
                 }),

@@ -1,0 +1,5 @@
+//! Values that a driver chooses and a program stores.
+
+mod addresses;
+mod descriptors;
+mod groups;
