@@ -143,8 +143,8 @@ pub fn of(name: Name, world: &World) -> Hook {
         vkGetDescriptorEXT | vkWriteSamplerDescriptorsEXT | vkWriteResourceDescriptorsEXT
             => input.before(opaque::start_descriptors).after(opaque::learn_descriptors),
         vkGetRayTracingShaderGroupHandlesKHR => input.after(opaque::learn_groups),
-        vkCmdCopyBuffer | vkCmdCopyBuffer2 | vkCmdUpdateBuffer | vkCmdTraceRaysKHR | vkCmdTraceRaysIndirectKHR
-            => input.before(opaque::record),
+        vkCmdCopyBuffer | vkCmdCopyBuffer2 | vkCmdUpdateBuffer => input.before(opaque::record),
+        vkCmdTraceRaysKHR | vkCmdTraceRaysIndirectKHR | vkCmdTraceRaysIndirect2KHR => input.before(opaque::trace_rays),
 
         vkCreateGraphicsPipelines | vkCreateComputePipelines | vkCreateRayTracingPipelinesNV
             => compile.before(pipelines::create).after(pipelines::created),

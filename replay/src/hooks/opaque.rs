@@ -2,7 +2,8 @@
 
 use super::{Context, Next};
 use crate::call::Stage;
-use crate::opaque::{Buffer, Opaque, Use};
+use crate::device::Device;
+use crate::opaque::{Buffer, Opaque, Source, Use};
 use crate::report::Result;
 use ash::vk::{self, Handle};
 use vktape_driver::addresses::{buffer_usage, holds_descriptors};
@@ -68,8 +69,8 @@ pub unsafe fn record(context: &mut Context) -> Result<Next> {
         return Ok(Next::Driver);
     }
     let holds_descriptors = |buffer| opaque.buffers.get(&buffer).is_some_and(|own| own.holds_descriptors);
-    let copy = |from: Option<(u64, u64)>, buffer: u64, offset: u64, size: u64| {
-        let from = from.and_then(|(buffer, offset)| opaque.span(buffer, offset, size));
+    let copy = |from: (u64, u64), buffer: u64, offset: u64, size: u64| {
+        let from = opaque.span(from.0, from.1, size).map_or(Source::Unknown, Source::Memory);
         Some(Use::Copy { from, to: opaque.span(buffer, offset, size)?, is_to_descriptors: holds_descriptors(buffer) })
     };
     // SAFETY: a hook's arguments are decoded, and writable.
@@ -80,7 +81,7 @@ pub unsafe fn record(context: &mut Context) -> Result<Next> {
                 let regions = given.pRegions.slice::<vk::BufferCopy>(given.regionCount).iter();
                 regions
                     .filter_map(|part| {
-                        copy(Some((given.srcBuffer, part.src_offset)), given.dstBuffer, part.dst_offset, part.size)
+                        copy((given.srcBuffer, part.src_offset), given.dstBuffer, part.dst_offset, part.size)
                     })
                     .collect()
             }
@@ -90,43 +91,82 @@ pub unsafe fn record(context: &mut Context) -> Result<Next> {
                     (info.src_buffer.as_raw(), info.dst_buffer.as_raw(), slice(info.p_regions, info.region_count));
                 regions
                     .iter()
-                    .filter_map(|part| copy(Some((from, part.src_offset)), to, part.dst_offset, part.size))
+                    .filter_map(|part| copy((from, part.src_offset), to, part.dst_offset, part.size))
                     .collect()
             }
-            args::vkCmdUpdateBuffer::ID => {
+            _ => {
                 let given: args::vkCmdUpdateBuffer = call.args();
-                if holds_descriptors(given.dstBuffer) && !given.pData.is_null() {
-                    opaque.replace_in(std::slice::from_raw_parts_mut(given.pData.cast(), given.dataSize as usize));
-                }
-                copy(None, given.dstBuffer, given.dstOffset, given.dataSize).into_iter().collect()
-            }
-            command => {
-                let tables = if command == args::vkCmdTraceRaysKHR::ID {
-                    let given: args::vkCmdTraceRaysKHR = call.args();
-                    [
-                        given.pRaygenShaderBindingTable,
-                        given.pMissShaderBindingTable,
-                        given.pHitShaderBindingTable,
-                        given.pCallableShaderBindingTable,
-                    ]
-                } else {
-                    let given: args::vkCmdTraceRaysIndirectKHR = call.args();
-                    [
-                        given.pRaygenShaderBindingTable,
-                        given.pMissShaderBindingTable,
-                        given.pHitShaderBindingTable,
-                        given.pCallableShaderBindingTable,
-                    ]
-                };
-                let tables = tables.iter().flat_map(|table| table.slice::<vk::StridedDeviceAddressRegionKHR>(1));
-                tables
-                    .map(|table| Use::Records { address: table.device_address, stride: table.stride, size: table.size })
-                    .collect()
+                let to = opaque.span(given.dstBuffer, given.dstOffset, given.dataSize);
+                let Some(to) = to.filter(|_| !given.pData.is_null()) else { return Ok(Next::Driver) };
+                let data = std::slice::from_raw_parts_mut(given.pData.cast(), given.dataSize as usize);
+                let is_to_descriptors = holds_descriptors(given.dstBuffer);
+                let patches = if is_to_descriptors { opaque.replace_in(context.world, data, &to) } else { Vec::new() };
+                let from = if opaque.groups.is_empty() { Source::Unknown } else { Source::Data((&*data).into()) };
+                [Use::Copy { from, to, is_to_descriptors }].into_iter().chain(patches).collect()
             }
         }
     };
     opaque.recordings.entry(call.subject()).or_default().extend(uses);
     Ok(Next::Driver)
+}
+
+pub unsafe fn trace_rays(context: &mut Context) -> Result<Next> {
+    macro_rules! tables {
+        ($command:ident) => {{
+            let given: args::$command = context.call.args();
+            [
+                given.pRaygenShaderBindingTable,
+                given.pMissShaderBindingTable,
+                given.pHitShaderBindingTable,
+                given.pCallableShaderBindingTable,
+            ]
+        }};
+    }
+    let (commands, device) = (context.call.subject(), &mut *context.device);
+    let tables = match context.call.command() {
+        args::vkCmdTraceRaysKHR::ID => tables!(vkCmdTraceRaysKHR),
+        args::vkCmdTraceRaysIndirectKHR::ID => tables!(vkCmdTraceRaysIndirectKHR),
+        _ => {
+            let address = context.call.args::<args::vkCmdTraceRaysIndirect2KHR>().indirectDeviceAddress;
+            device.opaque.recordings.entry(commands).or_default().push(Use::IndirectRecords(address));
+            return Ok(Next::Driver);
+        }
+    };
+    // SAFETY: a hook's arguments are decoded, and this call has the use of its command buffer, outside a render pass.
+    unsafe {
+        for &table in tables.iter().flat_map(|table| table.slice::<vk::StridedDeviceAddressRegionKHR>(1)) {
+            repair_table(device, commands, table);
+            device.opaque.recordings.entry(commands).or_default().push(Use::Records(table));
+        }
+    }
+    Ok(Next::Driver)
+}
+
+/// Records updates that put live handles over those that the command buffer has written.
+unsafe fn repair_table(device: &mut Device, command_buffer: u64, table: vk::StridedDeviceAddressRegionKHR) {
+    use vk::AccessFlags as Access;
+    let repairs = device.opaque.repairs(command_buffer, table);
+    if repairs.is_empty() {
+        return;
+    }
+    let (driver, commands) = (&device.gpu.device, vk::CommandBuffer::from_raw(command_buffer));
+    let (stages, access) = (vk::PipelineStageFlags::ALL_COMMANDS, Access::MEMORY_READ | Access::MEMORY_WRITE);
+    let all = [vk::MemoryBarrier::default().src_access_mask(Access::MEMORY_WRITE).dst_access_mask(access)];
+    // SAFETY: the caller is recording, and each place has just been the target of a transfer.
+    unsafe {
+        let barrier = || driver.cmd_pipeline_barrier(commands, stages, stages, Default::default(), &all, &[], &[]);
+        barrier();
+        for repair in &repairs {
+            driver.cmd_update_buffer(commands, vk::Buffer::from_raw(repair.buffer), repair.offset, &repair.patch.live);
+        }
+        barrier();
+    }
+    let patches = repairs.into_iter().map(|own| Use::Patch {
+        memory: own.place.memory,
+        at: own.place.range.start,
+        patch: own.patch,
+    });
+    device.opaque.recordings.entry(command_buffer).or_default().extend(patches);
 }
 
 pub unsafe fn start_descriptors(context: &mut Context) -> Result<Next> {
@@ -155,7 +195,12 @@ pub unsafe fn learn_descriptors(context: &mut Context) -> Result<()> {
         let read =
             || places.iter().map(|&(start, size)| slice(start.cast_const(), size as u32).to_vec()).collect::<Vec<_>>();
         let over_zeros = read();
-        if !context.call.has_succeeded() || captured.iter().zip(&over_zeros).all(|(captured, live)| captured == live) {
+        if !context.call.has_succeeded() {
+            return Ok(());
+        }
+        if captured.iter().zip(&over_zeros).all(|(captured, live)| captured == live) {
+            let opaque = &mut context.device.opaque;
+            captured.iter().for_each(|same| opaque.has_renewed_descriptors |= opaque.descriptors.learn_unchanged(same));
             return Ok(());
         }
         places.iter().filter(|place| !place.0.is_null()).for_each(|&(start, size)| start.write_bytes(0xff, size));

@@ -41,13 +41,28 @@ impl Descriptors {
         self.patterns.is_empty()
     }
 
+    /// Takes a descriptor that has come out as it was captured. Says whether its bytes had stood for another.
+    pub fn learn_unchanged(&mut self, descriptor: &[u8]) -> bool {
+        let mut replaced = false;
+        for (index, word) in descriptor.as_chunks::<WORD>().0.iter().enumerate() {
+            for old in self.patterns.get_mut(word).into_iter().flatten() {
+                if old.key_at == index * WORD && old.matches(descriptor) && old.live != old.captured {
+                    (old.live, replaced) = (old.captured.clone(), true);
+                }
+            }
+        }
+        replaced
+    }
+
     /// Takes a captured descriptor, and the live one as written over zeros and over ones.
     /// Says whether the captured bytes had stood for another live descriptor until now.
     pub fn learn(&mut self, captured: &[u8], over_zeros: &[u8], over_ones: &[u8]) -> bool {
         let size = captured.len().min(over_zeros.len()).min(over_ones.len()) / WORD * WORD;
         let is_written = |at: usize| over_zeros[at] == over_ones[at];
         let differs = |at: &usize| is_written(*at) && captured[*at] != over_zeros[*at];
-        let (Some(first), Some(last)) = ((0..size).find(differs), (0..size).rfind(differs)) else { return false };
+        let (Some(first), Some(last)) = ((0..size).find(differs), (0..size).rfind(differs)) else {
+            return self.learn_unchanged(captured);
+        };
         let (key_at, end) = (first / WORD * WORD, (last + 1).next_multiple_of(2 * WORD).min(size));
         let pattern = Pattern {
             captured: captured[..end].into(),
@@ -108,5 +123,13 @@ mod tests {
         known.learn(b"captured", b"earliest", b"earliest");
         assert!(known.learn(b"captured", b"newest!!", b"newest!!"));
         assert_eq!(&*known.find(b"captured")[0].live, b"newest!!");
+    }
+
+    #[test]
+    fn a_descriptor_that_comes_out_as_captured_is_no_longer_replaced_by_an_older_one() {
+        let mut known = Descriptors::default();
+        known.learn(b"captured", b"earliest", b"earliest");
+        assert!(known.learn(b"captured", b"captured", b"captured"));
+        assert_eq!(&*known.find(b"captured")[0].live, b"captured");
     }
 }

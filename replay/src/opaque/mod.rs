@@ -5,16 +5,22 @@
 //! all: they are replaced in the records that trace calls name.
 
 mod descriptors;
+mod groups;
 mod patches;
 
 use crate::device::Device;
 use crate::report::Result;
 use crate::world::World;
-use descriptors::Descriptors;
+use ash::vk::StridedDeviceAddressRegionKHR;
+use descriptors::{Descriptors, Match};
 use foldhash::HashMap;
-use patches::Patches;
+use patches::{Patch, Patches};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
+
+const AMBIGUOUS: &str =
+    "a descriptor in memory is ambiguous; the newest that fits was taken, and the replay may be wrong";
 
 #[derive(Clone, Copy, Default)]
 pub struct Buffer {
@@ -31,13 +37,39 @@ pub struct Span {
     pub range: Range<u64>,
 }
 
+impl Span {
+    fn part(&self, offset: u64, length: u64) -> Self {
+        let start = self.range.start.saturating_add(offset);
+        Self { memory: self.memory, range: start..start.saturating_add(length) }
+    }
+}
+
+#[derive(Clone)]
+pub enum Source {
+    Memory(Span),
+    /// The data of an update that may hold group handles.
+    Data(Rc<[u8]>),
+    Unknown,
+}
+
 /// A recorded command that moves or reads such values.
 #[derive(Clone)]
 pub enum Use {
-    /// From nowhere, for a fill or an update.
-    Copy { from: Option<Span>, to: Span, is_to_descriptors: bool },
+    Copy {
+        from: Source,
+        to: Span,
+        is_to_descriptors: bool,
+    },
+    /// The device writes a live value, where the capture had it write the captured one.
+    Patch {
+        memory: u64,
+        at: u64,
+        patch: Patch,
+    },
     /// The records of a shader binding table.
-    Records { address: u64, stride: u64, size: u64 },
+    Records(StridedDeviceAddressRegionKHR),
+    /// The address at which a trace finds its tables.
+    IndirectRecords(u64),
 }
 
 #[derive(Default)]
@@ -86,26 +118,34 @@ impl Opaque {
         patches.unsearched.insert(range.start / COARSE * COARSE..range.end.next_multiple_of(COARSE));
     }
 
-    /// Replaces the descriptors in data that is part of a command.
-    pub fn replace_in(&self, data: &mut [u8]) {
-        for found in self.descriptors.find(data) {
-            data[found.at..][..found.live.len()].copy_from_slice(&found.live);
-        }
+    /// Replaces the descriptors in the data of an update, and gives the patches that it will leave at `to`.
+    pub fn replace_in(&self, world: &mut World, data: &mut [u8], to: &Span) -> Vec<Use> {
+        let found = self.descriptors.find(data);
+        let replace = |found: Match| {
+            if found.is_ambiguous {
+                world.say_once(AMBIGUOUS);
+            }
+            let place = &mut data[found.at..][..found.live.len()];
+            let patch = Patch { captured: (&*place).into(), live: found.live };
+            place.copy_from_slice(&patch.live);
+            Use::Patch { memory: to.memory, at: to.range.start + found.at as u64, patch }
+        };
+        found.into_iter().map(replace).collect()
     }
 
     /// Patches go where the bytes go.
-    fn follow_copy(&mut self, from: Option<&Span>, to: &Span, is_to_descriptors: bool) {
-        let moved = from.and_then(|from| {
-            let patches =
-                self.memories.get(&from.memory)?.all.range(from.range.start..from.range.end.max(from.range.start));
-            let whole = patches.filter(|&(&at, patch)| at + patch.live.len() as u64 <= from.range.end);
-            Some(
-                whole.map(|(&at, patch)| (to.range.start + (at - from.range.start), patch.clone())).collect::<Vec<_>>(),
-            )
-        });
+    fn follow_copy(&mut self, from: &Source, to: &Span, is_to_descriptors: bool) {
+        let mut moved = Vec::new();
+        if let Source::Memory(Span { memory, range }) = from
+            && let Some(patches) = self.memories.get(memory)
+        {
+            let whole =
+                patches.all.range(range.clone()).filter(|&(&at, patch)| at + patch.live.len() as u64 <= range.end);
+            moved.extend(whole.map(|(&at, patch)| (to.range.start + (at - range.start), patch.clone())));
+        }
         let target = self.memories.entry(to.memory).or_default();
         target.forget(to.range.clone());
-        target.all.extend(moved.unwrap_or_default());
+        target.all.extend(moved);
         target.arriving.insert(to.range.clone());
         if !is_to_descriptors {
             target.unsearched.insert(to.range.clone());
@@ -136,7 +176,7 @@ unsafe fn replace_descriptors(world: &mut World, device: &mut Device, span: &Spa
             let patches = opaque.memories.entry(span.memory).or_default();
             for found in opaque.descriptors.find(bytes.get(start as usize..end as usize).unwrap_or_default()) {
                 if patches.apply(bytes, start + found.at as u64, &found.live) && found.is_ambiguous {
-                    world.say_once("a descriptor in memory is ambiguous; the newest that fits was taken, and the replay may be wrong");
+                    world.say_once(AMBIGUOUS);
                 }
             }
             if opaque.descriptor_calls == 0 {
@@ -173,61 +213,6 @@ unsafe fn renew_descriptors(device: &mut Device) -> Result<()> {
     Ok(())
 }
 
-/// Where the bytes at `place` are before these commands run; `None` if one of them makes the bytes.
-fn origin(mut place: Span, earlier: &[Use]) -> Option<Span> {
-    for command in earlier.iter().rev() {
-        if let Use::Copy { from, to, .. } = command
-            && to.memory == place.memory
-            && to.range.contains(&place.range.start)
-        {
-            let from = from.as_ref()?;
-            let start = from.range.start + (place.range.start - to.range.start);
-            place = Span { memory: from.memory, range: start..start + (place.range.end - place.range.start) };
-        }
-    }
-    Some(place)
-}
-
-unsafe fn replace_groups(
-    world: &mut World,
-    device: &mut Device,
-    address: u64,
-    stride: u64,
-    size: u64,
-    earlier: &[Use],
-) -> Result<()> {
-    let opaque = &device.opaque;
-    let (Some(handle), Some((&start, &buffer))) =
-        (opaque.groups.keys().next(), opaque.buffers_by_address.range(..=address).next_back())
-    else {
-        return Ok(());
-    };
-    let (length, Some(table)) = (handle.len() as u64, opaque.span(buffer, address - start, size)) else {
-        return Ok(());
-    };
-    for record in table.range.clone().step_by(if stride == 0 { usize::MAX } else { stride as usize }) {
-        let Some(place) = origin(Span { memory: table.memory, range: record..record + length }, earlier) else {
-            world.say_once("a shader binding table is written by a fill or an update and used in the same submit; its handles stay as captured");
-            continue;
-        };
-        let replace = |opaque: &mut Opaque, bytes: &mut [u8]| {
-            if let Some(live) = bytes
-                .get(place.range.start as usize..place.range.end as usize)
-                .and_then(|captured| opaque.groups.get(captured))
-            {
-                opaque.memories.entry(place.memory).or_default().apply(bytes, place.range.start, live);
-            }
-        };
-        // SAFETY: the caller's promise.
-        if !unsafe { edit(device, &place, replace) }? {
-            return Err(crate::report::Stop::unsupported(
-                "shader group handles cannot be had again, and their table is not host-visible",
-            ));
-        }
-    }
-    Ok(())
-}
-
 /// Makes memory ready for these command buffers, or with none, for work that a host signal is about to release.
 ///
 /// # Safety
@@ -245,7 +230,7 @@ pub unsafe fn prepare(
     for command in uses.iter().rev() {
         let overlap =
             |a: &Span, b: &Span| a.memory == b.memory && a.range.start < b.range.end && b.range.start < a.range.end;
-        if let Use::Copy { from: Some(from), to, is_to_descriptors } = command
+        if let Use::Copy { from: Source::Memory(from), to, is_to_descriptors } = command
             && (*is_to_descriptors || searched.iter().any(|span| overlap(span, to)))
         {
             searched.push(from.clone());
@@ -260,14 +245,25 @@ pub unsafe fn prepare(
             searched.iter().try_for_each(|span| replace_descriptors(world, device, span))?;
         }
         for (index, command) in uses.iter().enumerate() {
-            if let &Use::Records { address, stride, size } = command {
-                replace_groups(world, device, address, stride, size, &uses[..index])?;
-            }
+            let tables = match *command {
+                Use::Records(table) => vec![table],
+                Use::IndirectRecords(address) => groups::tables_at(device, address, &uses[..index])?,
+                _ => continue,
+            };
+            tables.into_iter().try_for_each(|table| groups::replace(world, device, table, &uses[..index]))?;
         }
     }
-    for command in &uses {
-        if let Use::Copy { from, to, is_to_descriptors } = command {
-            device.opaque.follow_copy(from.as_ref(), to, *is_to_descriptors);
+    for command in uses {
+        match command {
+            Use::Copy { from, to, is_to_descriptors } => device.opaque.follow_copy(&from, &to, is_to_descriptors),
+            Use::Patch { memory, at, patch } => {
+                let (patches, range) =
+                    (device.opaque.memories.entry(memory).or_default(), at..at + patch.live.len() as u64);
+                patches.forget(range.clone());
+                patches.arriving.insert(range);
+                patches.all.insert(at, patch);
+            }
+            Use::Records(_) | Use::IndirectRecords(_) => {}
         }
     }
     Ok(())
