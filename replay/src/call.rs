@@ -131,6 +131,8 @@ pub struct Call {
     /// The captured arguments, if some of them meant something only inside the program.
     pub captured: Node,
     pub claim: Option<Claim>,
+    /// A [`Claim::Data`], which can come beside another claim.
+    pub claimed_data: Option<Vec<Vec<u8>>>,
     /// The live handles for those in its Output, if a hook has chosen them.
     pub produced: Option<Vec<u64>>,
 }

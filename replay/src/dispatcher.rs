@@ -22,7 +22,7 @@ use vktape_format::api::{Name, Role};
 use vktape_format::codec::decode::Arena;
 use vktape_format::codec::tree::Node;
 use vktape_format::codec::visit;
-use vktape_format::note::Note;
+use vktape_format::note::{Claim, Note};
 use vktape_format::{Packet, PacketKind, Reader};
 
 /// A hand-over takes about this long.
@@ -185,6 +185,9 @@ impl Dispatcher {
 
     fn note(&mut self, packet: &Packet) -> Result<()> {
         match Note::from_bytes(packet.payload) {
+            Some(Note::Claim(Claim::Data(data))) => {
+                self.open.get_mut(&packet.thread).into_iter().for_each(|call| call.claimed_data = Some(data.clone()))
+            }
             Some(Note::Claim(claim)) => {
                 self.open.get_mut(&packet.thread).into_iter().for_each(|call| call.claim = Some(claim.clone()))
             }
@@ -277,6 +280,7 @@ impl Dispatcher {
             resolved,
             captured: captured.unwrap_or_default(),
             claim: None,
+            claimed_data: None,
             produced: None,
         });
         hooks::admit(&mut self.world, &mut call, packet.schema).map_err(|stop| stop.at(packet.id, &command.name))?;

@@ -2,8 +2,10 @@
 //! passes no claim and notes what it got, and the replayer passes that as the claim.
 
 mod arena;
+mod descriptors;
 
 pub use arena::Placement;
+pub use descriptors::{Described, descriptor_data};
 
 use crate::{Editor, Physical};
 use ash::vk::{self, ExternalMemoryHandleTypeFlags as HandleType};
@@ -14,9 +16,11 @@ use vktape_format::note::AddressMethod;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Addressing {
     pub method: AddressMethod,
-    /// Whether the driver's own features repeat acceleration-structure addresses, and shader group handles.
+    /// Whether the driver's own features repeat acceleration-structure addresses, shader group handles, and the
+    /// descriptors of descriptor buffers.
     pub structures: bool,
     pub groups: bool,
+    pub descriptors: bool,
 }
 
 /// Nothing else can be put at the address of this allocation.
@@ -116,6 +120,12 @@ impl Addressing {
                     has.ray_tracing_pipeline_shader_group_handle_capture_replay;
                 own.groups = has.ray_tracing_pipeline_shader_group_handle_capture_replay != 0;
             }
+            let descriptors = editor.chained::<vk::PhysicalDeviceDescriptorBufferFeaturesEXT>(&mut info.p_next);
+            if let Some(on) = descriptors.filter(|on| on.descriptor_buffer != 0) {
+                let has: vk::PhysicalDeviceDescriptorBufferFeaturesEXT = physical.features();
+                on.descriptor_buffer_capture_replay = has.descriptor_buffer_capture_replay;
+                own.descriptors = has.descriptor_buffer_capture_replay != 0;
+            }
         }
         own
     }
@@ -173,9 +183,13 @@ impl Addressing {
         // SAFETY: the caller's promise.
         unsafe {
             let flags = find_in_chain::<vk::MemoryAllocateFlagsInfo>(info.p_next);
-            flags.is_some_and(|flags| flags.flags.contains(vk::MemoryAllocateFlags::DEVICE_ADDRESS))
-                && (self.method == AddressMethod::Features
-                    || (self.method == AddressMethod::Arena && !is_external(info)))
+            let is_asked = flags.is_some_and(|flags| flags.flags.contains(vk::MemoryAllocateFlags::DEVICE_ADDRESS));
+            match self.method {
+                // The descriptors of an image hold its address, and any allocation may come to hold an image.
+                AddressMethod::Features => is_asked || (self.descriptors && !is_external(info)),
+                AddressMethod::Arena => is_asked && !is_external(info),
+                AddressMethod::None => false,
+            }
         }
     }
 
@@ -192,8 +206,10 @@ impl Addressing {
         // SAFETY: the caller's promise.
         unsafe {
             if self.method == AddressMethod::Features {
+                push_unless_chained(editor, &mut info.p_next, vk::MemoryAllocateFlagsInfo::default());
                 if let Some(flags) = editor.chained::<vk::MemoryAllocateFlagsInfo>(&mut info.p_next) {
-                    flags.flags |= vk::MemoryAllocateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY;
+                    flags.flags |= vk::MemoryAllocateFlags::DEVICE_ADDRESS
+                        | vk::MemoryAllocateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY;
                 }
                 if let Some(address) = claim {
                     editor.remove(&mut info.p_next, vk::StructureType::MEMORY_OPAQUE_CAPTURE_ADDRESS_ALLOCATE_INFO);

@@ -1,9 +1,10 @@
-//! Device addresses and shader group handles, which the replay must be able to have again.
+//! Device addresses, descriptors and shader group handles, which the replay must be able to have again.
 
 use crate::call::{Call, SUCCESS, succeeded};
 use crate::dispatch::Device;
 use ash::vk::{self, Handle};
 use vktape_driver::Editor;
+use vktape_driver::addresses::{Described, descriptor_data};
 use vktape_format::api::abi::Ptr;
 use vktape_format::api::args;
 use vktape_format::note::{AddressMethod, Claim, Note};
@@ -29,18 +30,70 @@ pub unsafe fn buffer_address(call: &mut Call, device: &Device) -> u64 {
     }
 }
 
+/// For an object that has just been made from a marked `T`.
+pub unsafe fn note_descriptor_data<T: Described>(call: &mut Call, device: &Device, object: u64) {
+    // SAFETY: the caller's promise.
+    match unsafe { descriptor_data::<T>(&device.gpu, object) } {
+        Some(data) => call.log.note(&Note::Claim(Claim::Data(vec![data]))),
+        None => call.log.inexact("the driver did not give the data that repeats an object's descriptors"),
+    }
+}
+
+pub unsafe fn create_view(call: &mut Call, device: &Device) -> u64 {
+    let given: args::vkCreateImageView = call.args();
+    // SAFETY: a hook's arguments are valid.
+    unsafe {
+        let mut info: vk::ImageViewCreateInfo = *given.pCreateInfo.get();
+        if !device.addressing.descriptors || !device.resources.lock().described_images.contains(&info.image.as_raw()) {
+            return call.down();
+        }
+        info.mark();
+        let result = call.down_with(args::vkCreateImageView { pCreateInfo: Ptr::to(&info), ..given });
+        if result == SUCCESS {
+            note_descriptor_data::<vk::ImageViewCreateInfo>(call, device, *given.pView.get());
+        }
+        result
+    }
+}
+
+pub unsafe fn create_sampler(call: &mut Call, device: &Device) -> u64 {
+    let given: args::vkCreateSampler = call.args();
+    // SAFETY: a hook's arguments are valid.
+    unsafe {
+        if !device.addressing.descriptors {
+            return call.down();
+        }
+        let mut info: vk::SamplerCreateInfo = *given.pCreateInfo.get();
+        info.mark();
+        let result = call.down_with(args::vkCreateSampler { pCreateInfo: Ptr::to(&info), ..given });
+        if result == SUCCESS {
+            note_descriptor_data::<vk::SamplerCreateInfo>(call, device, *given.pSampler.get());
+        }
+        result
+    }
+}
+
 pub unsafe fn create_structure(call: &mut Call, device: &Device) -> u64 {
     let given: args::vkCreateAccelerationStructureKHR = call.args();
     // SAFETY: a hook's arguments are valid.
     unsafe {
         let mut info: vk::AccelerationStructureCreateInfoKHR = *given.pCreateInfo.get();
         device.resources.lock().mark_opaque(info.buffer.as_raw(), info.offset..info.offset.saturating_add(info.size));
-        if !device.addressing.structures {
-            return call.down();
+        if device.addressing.structures {
+            info.create_flags |= vk::AccelerationStructureCreateFlagsKHR::DEVICE_ADDRESS_CAPTURE_REPLAY;
         }
-        info.create_flags |= vk::AccelerationStructureCreateFlagsKHR::DEVICE_ADDRESS_CAPTURE_REPLAY;
+        if device.addressing.descriptors {
+            info.mark();
+        }
         let result = call.down_with(args::vkCreateAccelerationStructureKHR { pCreateInfo: Ptr::to(&info), ..given });
-        if result == SUCCESS {
+        if result == SUCCESS && device.addressing.descriptors {
+            note_descriptor_data::<vk::AccelerationStructureCreateInfoKHR>(
+                call,
+                device,
+                *given.pAccelerationStructure.get(),
+            );
+        }
+        if result == SUCCESS && device.addressing.structures {
             let which = vk::AccelerationStructureDeviceAddressInfoKHR::default()
                 .acceleration_structure(*given.pAccelerationStructure.get());
             let address = device.gpu.functions.call(args::vkGetAccelerationStructureDeviceAddressKHR {

@@ -76,6 +76,8 @@ fn of_capture(command: u16) -> Option<Hook> {
         vkCreateQueryPool => Device(resources::create_query_pool),
 
         vkGetBufferDeviceAddress => Device(addresses::buffer_address),
+        vkCreateImageView => Device(addresses::create_view),
+        vkCreateSampler => Device(addresses::create_sampler),
         vkCreateAccelerationStructureKHR => Device(addresses::create_structure),
         vkCreateRayTracingPipelinesKHR => Device(addresses::create_ray_pipelines),
 

@@ -1,10 +1,11 @@
 //! Buffers and images: where they lie, and which of them shaders can write.
 
+use super::addresses::note_descriptor_data;
 use crate::call::{Call, SUCCESS, succeeded};
 use crate::dispatch::Device;
 use ash::vk::{self, DescriptorType as Kind, Handle};
 use vktape_driver::Editor;
-use vktape_driver::addresses::buffer_usage;
+use vktape_driver::addresses::{Described, buffer_usage};
 use vktape_format::api::abi::{Args, Ptr};
 use vktape_format::api::{args, slice};
 use vktape_format::note::{Claim, Note};
@@ -15,11 +16,18 @@ pub unsafe fn create_buffer(call: &mut Call, device: &Device) -> u64 {
     unsafe {
         let mut info: vk::BufferCreateInfo = *given.pCreateInfo.get();
         let has_claim = device.addressing.buffer(&mut info, &editor, None);
+        let is_described = device.addressing.describes_buffer(&info);
+        if is_described {
+            info.mark();
+        }
         let result = call.down_with(args::vkCreateBuffer { pCreateInfo: Ptr::to(&info), ..given });
         if result != SUCCESS {
             return result;
         }
         let buffer: vk::Buffer = *given.pBuffer.get();
+        if is_described {
+            note_descriptor_data::<vk::BufferCreateInfo>(call, device, buffer.as_raw());
+        }
         if has_claim {
             let which = vk::BufferDeviceAddressInfo::default().buffer(buffer);
             let address = device
@@ -39,9 +47,17 @@ pub unsafe fn create_image(call: &mut Call, device: &Device) -> u64 {
     unsafe {
         let mut info: vk::ImageCreateInfo = *given.pCreateInfo.get();
         device.addressing.image(&mut info, &editor);
+        let is_described = device.addressing.describes_image(&info);
+        if is_described {
+            info.mark();
+        }
         let result = call.down_with(args::vkCreateImage { pCreateInfo: Ptr::to(&info), ..given });
         if result == SUCCESS {
             let image: vk::Image = *given.pImage.get();
+            if is_described {
+                note_descriptor_data::<vk::ImageCreateInfo>(call, device, image.as_raw());
+                device.resources.lock().described_images.insert(image.as_raw());
+            }
             let is_disjoint = info.flags.contains(vk::ImageCreateFlags::DISJOINT);
             let size = if is_disjoint { u64::MAX } else { device.gpu.device.get_image_memory_requirements(image).size };
             device.resources.lock().add_image(image.as_raw(), size, &info);

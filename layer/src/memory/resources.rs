@@ -73,6 +73,8 @@ pub struct Resources {
     visible: HashMap<u64, Visible>,
     pub buffer_views: HashMap<u64, u64>,
     pub repeatable_queries: HashSet<u64>,
+    /// The images that were made so that their descriptors can be had again.
+    pub described_images: HashSet<u64>,
     pub command_pools: HashMap<u64, HashSet<u64>>,
     /// The transfers of each command buffer into host-visible memory.
     pub recordings: HashMap<u64, Vec<Write>>,
@@ -225,6 +227,7 @@ impl Resources {
     }
 
     pub fn remove_image(&mut self, image: u64) -> Option<Span> {
+        self.described_images.remove(&image);
         let object = self.images.remove(&image)?;
         let visible = self.visible.get_mut(&object.memory)?;
         visible.images.remove(&image);

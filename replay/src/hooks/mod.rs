@@ -117,6 +117,7 @@ pub fn of(name: Name, world: &World) -> Hook {
     let at = |when| Hook { when, ..Hook::default() };
     let (input, inline, output) = (at(When::Input), at(When::Inline), at(When::Output));
     let (skip, compile) = (Hook { before: Before::Skip, ..inline }, Hook { compiles: true, ..input });
+    let view = input.claims(addresses::of_descriptors).before(addresses::create_view);
     let pictures = world.options.wants_pictures();
     let listed = hooks! { name.command_id();
         vkCreateInstance => output.world(instance::create),
@@ -136,7 +137,10 @@ pub fn of(name: Name, world: &World) -> Hook {
         vkCreateBuffer => input.claims(addresses::of_buffers).before(addresses::create_buffer).after(opaque::follow_buffer),
         vkBindBufferMemory | vkBindBufferMemory2 => input.after(opaque::follow_buffer),
         vkDestroyBuffer => input.before(opaque::forget_buffer),
-        vkCreateImage => input.before(swapchain::create_image).after(attachments::made),
+        vkCreateImage => input.claims(addresses::of_descriptors).before(swapchain::create_image).after(attachments::made),
+        vkCreateImageView if pictures => view.after(attachments::made),
+        vkCreateImageView => view,
+        vkCreateSampler => input.claims(addresses::of_descriptors).before(addresses::create_sampler),
         vkBindImageMemory2 => input.before(swapchain::bind_images),
         vkCreateAccelerationStructureKHR => input.claims(addresses::of_structures).before(addresses::create_structure),
         vkGetBufferDeviceAddress | vkGetAccelerationStructureDeviceAddressKHR => input.after(addresses::compare),
@@ -190,7 +194,7 @@ pub fn of(name: Name, world: &World) -> Hook {
         vkQueuePresentKHR => output.before(present::present),
         vkWaitForPresentKHR | vkWaitForPresent2KHR => output.before(present::wait),
 
-        vkCreateImageView | vkCreateFramebuffer | vkCreateRenderPass | vkCreateRenderPass2 if pictures
+        vkCreateFramebuffer | vkCreateRenderPass | vkCreateRenderPass2 if pictures
             => input.after(attachments::made),
         vkCmdBeginRenderPass | vkCmdBeginRenderPass2 | vkCmdBeginRendering if pictures
             => input.before(attachments::begin_pass),

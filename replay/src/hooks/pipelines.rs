@@ -8,7 +8,6 @@ use ash::vk::{self, Handle, PipelineCreateFlags as Flags};
 use std::ffi::c_void;
 use vktape_format::api::abi::{Args, Ptr};
 use vktape_format::api::args;
-use vktape_format::note::Claim;
 
 /// How every kind of pipeline create info starts.
 #[repr(C)]
@@ -39,7 +38,7 @@ fn parts(call: &Call) -> (Ptr, usize, u32, Ptr) {
 unsafe fn claim_group_handles(context: &mut Context) {
     let (given, addressing) = (context.call.args::<args::vkCreateRayTracingPipelinesKHR>(), context.device.addressing);
     context.call.set_args(args::vkCreateRayTracingPipelinesKHR { deferredOperation: 0, ..given });
-    let Some(Claim::Data(handles)) = context.call.claim.as_ref().filter(|_| addressing.groups) else { return };
+    let Some(handles) = context.call.claimed_data.as_ref().filter(|_| addressing.groups) else { return };
     let size = context
         .device
         .gpu

@@ -235,6 +235,7 @@ pub unsafe fn create_image(context: &mut Context) -> Result<Next> {
             editor.remove(&mut info.p_next, vk::StructureType::IMAGE_SWAPCHAIN_CREATE_INFO_KHR);
         } else {
             device.addressing.image(info, editor);
+            super::addresses::claim_descriptors(context.call, device, info);
         }
     }
     Ok(Next::Driver)

@@ -3,8 +3,9 @@
 //! It appends a line of JSON to the file `$VKTAPE_NULL_LOG` when a call enters, `{event: "enter", thread, call, args}`,
 //! and when it leaves, `{event: "leave", thread, call, made}`. [`describe`] says how values are written.
 //!
-//! It has one effect of its own: with `never-wait`, every wait and poll succeeds at once.
+//! It has two effects of its own: that of [`claims`], and `never-wait`, with which every wait and poll succeeds at once.
 
+mod claims;
 mod device;
 mod handles;
 mod work;
@@ -24,16 +25,18 @@ struct Driver {
     orders: Orders,
     log: Option<File>,
     facts: Facts,
+    claims: claims::Claims,
     handles: handles::Handles,
     resources: device::Resources,
     work: work::Work,
 }
 
 static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver {
-    orders: Orders::from_variable("VKTAPE_NULL", &["never-wait"]),
+    orders: Orders::from_variable("VKTAPE_NULL", &["never-wait", "capture-replay"]),
     log: std::env::var_os("VKTAPE_NULL_LOG")
         .map(|path| File::options().create(true).append(true).open(path).expect("the log is writable")),
     facts: Facts::default(),
+    claims: Default::default(),
     handles: Default::default(),
     resources: Default::default(),
     work: Default::default(),
@@ -54,7 +57,14 @@ impl Driver {
         // SAFETY: a `Call` holds valid arguments.
         unsafe {
             self.facts.before(call.id(), call.args);
+            let has_claims = self.orders.setting("capture-replay").is_some();
+            if let Some(result) = has_claims.then(|| self.claims.answer(call)).flatten() {
+                return result;
+            }
             let listed = self.handles.answer(call, &self.facts);
+            if let Some(claim) = has_claims.then(|| self.claims.made(call)).flatten() {
+                self.log("claim", call, "claim", || claim.into());
+            }
             let work = || if self.orders.setting("never-wait").is_some() { None } else { self.work.answer(call) };
             let result = self.resources.answer(call).or_else(work).unwrap_or(listed);
             self.facts.after(call.id(), call.args);

@@ -1,11 +1,12 @@
 //! Descriptors that the program keeps in buffers of its own.
 
 use super::courier::{Courier, Route};
-use super::region::Region;
+use super::region::{LOCAL, Region};
 use super::sampling::{BINDINGS, Choice, Sampling, TEXEL};
 use super::{properties, with_addresses};
 use crate::kit::*;
 use ash::ext::descriptor_buffer;
+use ash::khr::{acceleration_structure, deferred_host_operations};
 use ash::vk::{self, BufferUsageFlags as Usage, DescriptorType as Kind, PipelineBindPoint};
 
 programs![
@@ -17,10 +18,16 @@ programs![
     descriptors_overwritten,
     descriptors_of_remade_views,
     descriptors_as_plain_data,
+    objects_behind_descriptors,
 ];
 
 const USAGE: Usage =
     Usage::from_raw(Usage::RESOURCE_DESCRIPTOR_BUFFER_EXT.as_raw() | Usage::SAMPLER_DESCRIPTOR_BUFFER_EXT.as_raw());
+
+fn with_descriptor_buffers() -> Setup {
+    let features = vk::PhysicalDeviceDescriptorBufferFeaturesEXT::default().descriptor_buffer(true);
+    with_addresses().extension(descriptor_buffer::NAME).feature(features)
+}
 
 struct Scene {
     api: descriptor_buffer::Device,
@@ -37,8 +44,7 @@ struct Scene {
 
 impl Scene {
     unsafe fn new(route: Route) -> Self {
-        let features = vk::PhysicalDeviceDescriptorBufferFeaturesEXT::default().descriptor_buffer(true);
-        let gpu = with_addresses().extension(descriptor_buffer::NAME).feature(features).open();
+        let gpu = with_descriptor_buffers().open();
         let api = descriptor_buffer::Device::new(&gpu.instance, &gpu);
         let limits: vk::PhysicalDeviceDescriptorBufferPropertiesEXT = properties(&gpu);
         let samplers = [0, 1].map(|sampler| Choice { picture: 0, sampler }.sampler_info());
@@ -179,4 +185,18 @@ unsafe fn descriptors_as_plain_data() {
     let plain = Region::holding(&scene.gpu, &words);
     scene.check(Choice::FIRST);
     scene.gpu.expect(plain.buffer, &words);
+}
+
+/// Makes one object of each kind that a descriptor can name, and then an image and a view that none can. It uses none.
+unsafe fn objects_behind_descriptors() {
+    let features = vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default().acceleration_structure(true);
+    let setup = with_descriptor_buffers().extension(deferred_host_operations::NAME);
+    let gpu = setup.extension(acceleration_structure::NAME).feature(features).open();
+    let storage = Region::create(&gpu, &Region::info(Usage::ACCELERATION_STRUCTURE_STORAGE_KHR, BYTES), !0, LOCAL);
+    let place = vk::AccelerationStructureCreateInfoKHR::default().buffer(storage.buffer.handle).size(BYTES);
+    let structures = acceleration_structure::Device::new(&gpu.instance, &gpu);
+    structures.destroy_acceleration_structure(structures.create_acceleration_structure(&place, None).unwrap(), None);
+    gpu.own(gpu.create_sampler(&Default::default(), None));
+    Image::new(&gpu, &Image::info().usage(vk::ImageUsageFlags::SAMPLED));
+    Image::new(&gpu, &Image::info());
 }

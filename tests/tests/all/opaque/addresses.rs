@@ -13,7 +13,7 @@ fn first_address(rig: &Rig) -> u64 {
 
 /// Runs `work` with something mapped at this address in every process, and asserts that its bytes stay.
 fn with_occupant(rig: Rig, address: u64, work: impl FnOnce(&Rig)) -> Rig {
-    const BYTES: [u8; 1 << 16] = [0xa5; 1 << 16];
+    static BYTES: [u8; 1 << 16] = [0xa5; 1 << 16];
     let (file, rig) = (rig.write("occupant", BYTES), rig.fault(&format!("occupy={address}")));
     work(&rig);
     assert!(std::fs::read(file).unwrap() == BYTES, "the occupant has been written to");
