@@ -89,7 +89,10 @@ unsafe fn seen<'a>(call: &Call, result: u64) -> Option<Seen<'a>> {
 pub unsafe fn wait(call: &mut Call, device: &Device) -> u64 {
     // SAFETY: a hook's arguments are valid.
     unsafe {
+        let idling = call.is::<args::vkDeviceWaitIdle>().then_some(&device.memory);
+        idling.iter().for_each(|memory| memory.lock().idle_waits += 1);
         let result = call.down();
+        idling.iter().for_each(|memory| memory.lock().idle_waits -= 1);
         call.output(result);
         if let Some(seen) = succeeded(result).then(|| seen(call, result)).flatten() {
             device.frames.iter().for_each(|frames| frames.lock().harvest(call.log));

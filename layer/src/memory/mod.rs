@@ -64,6 +64,8 @@ pub struct MappedMemory {
     packets: Packets,
     has_follower: bool,
     pub shares_semaphores: bool,
+    /// The calls of vkDeviceWaitIdle that are under way. They have the use of every queue, the fetcher's too.
+    pub idle_waits: usize,
 }
 
 /// Collects the writes of the other devices that share memory.
@@ -90,7 +92,7 @@ fn follow_device(memory: Weak<Mutex<MappedMemory>>, session: &Session) {
         std::thread::sleep(pause);
         let Some(memory) = memory.upgrade().filter(|_| !session.journal.is_closed()) else { return };
         let (mut memory, start) = (memory.lock(), Instant::now());
-        if memory.runs == runs {
+        if memory.runs == runs && memory.idle_waits == 0 {
             memory.learn(Seen::Something);
         }
         (pause, runs) = (INTERVAL.max(start.elapsed() * 20), memory.runs);
@@ -122,6 +124,7 @@ impl MappedMemory {
                 packets: Packets::default(),
                 has_follower: false,
                 shares_semaphores: false,
+                idle_waits: 0,
             })
         })
     }
@@ -362,7 +365,7 @@ impl MappedMemory {
             visible.exposed.iter().for_each(|range| allocation.suspect(range, watch));
             allocation.stale.extend(visible.pinned.iter());
         }
-        allocation.refresh(&self.gpu, self.fetcher.as_mut());
+        allocation.refresh(&self.gpu, self.fetcher.as_mut().filter(|_| self.idle_waits == 0));
         std::mem::take(&mut allocation.abandoned).iter().for_each(|range| allocation.unchecked.remove(range));
         if is_shared || self.session.is_none_or(|session| !session.settings.checksums) {
             allocation.unchecked = Default::default();
