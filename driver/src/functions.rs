@@ -27,7 +27,7 @@ impl Functions {
     }
 
     /// The function of this name, else of an alias, else null.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: Name) -> *const c_void {
         match self.by_name[usize::from(name.0)] {
             0 => self.by_command[usize::from(name.command_id())] as *const c_void,

@@ -24,6 +24,8 @@ pub struct Rule {
     pub hook: Hook,
     /// Whether it takes nothing but decoding and calling.
     pub is_simple: bool,
+    /// Rises with each of its calls that was brief, and falls much more with each that was not.
+    pub briefness: u8,
     /// Whether it must be over before the replayer itself uses a queue or claims an address.
     pub is_exclusive: bool,
     pub has_outputs: bool,
@@ -46,6 +48,7 @@ impl Rule {
                 && plan.is_silent()
                 && hook.is_none()
                 && world.options.skipped_calls.is_empty(),
+            briefness: 0,
             is_exclusive: dispatched_on(name) == ObjectType::QUEUE || matches!(info.role, Role::Destroy(_)),
             has_outputs: info.parameters.iter().any(|parameter| parameter.flow != Flow::In),
         })

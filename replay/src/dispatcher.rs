@@ -8,6 +8,7 @@
 use crate::call::{self, Call, Rule, Stage};
 use crate::hooks::{self, Step, When};
 use crate::recorders::Recorders;
+use crate::recording::{Target, Targets};
 use crate::report::{Measurement, Outcome, Result, Stop};
 use crate::supervisor::{self, Post};
 use crate::workers::{Task, Workers};
@@ -27,13 +28,15 @@ use vktape_format::{Packet, PacketKind, Reader};
 
 /// A hand-over takes about this long.
 const BRIEF_NS: u64 = 10_000;
+/// Once a recording command has been brief this often, a long call of it is taken for one that was only interrupted.
+const PROVED_BRIEF: u8 = 64;
 
 pub struct Dispatcher {
     pub world: World,
     workers: Workers,
     /// In relaxed order, with more than one thread.
     recorders: Option<Recorders>,
-    /// Whether the latest packet went to a recorder, and by tag, the commands that do.
+    /// Whether the latest packet took the short way, and by tag, the commands that always do.
     is_recording: bool,
     recorded: Vec<bool>,
     post: &'static Post,
@@ -43,6 +46,7 @@ pub struct Dispatcher {
     open: HashMap<u32, Box<Call>>,
     /// The thread of the latest Input, if that call is to start when something overlaps it.
     ready: Option<u32>,
+    targets: Targets,
     scratch: Arena,
     spare: Vec<Arena>,
 }
@@ -61,6 +65,7 @@ impl Dispatcher {
             rules: Vec::new(),
             open: HashMap::default(),
             ready: None,
+            targets: Targets::default(),
             scratch: Arena::default(),
             spare: Vec::new(),
         }
@@ -114,11 +119,25 @@ impl Dispatcher {
                 break;
             }
             if last_call == 0 && !self.open.values().any(|call| call.rule.is_simple) {
-                self.record_unmerged(reader)?;
+                if self.recorders.is_some() { self.record_unmerged(reader) } else { self.record_in_order(reader) }?;
                 progress(reader.progress().0, reader.progress().1);
             }
         }
         Ok(goes_on)
+    }
+
+    /// Makes every recording call up to the next packet of another sort.
+    #[inline(never)]
+    fn record_in_order(&mut self, reader: &mut Reader) -> Result<()> {
+        let Self { world, rules, recorded, targets, scratch, post, .. } = self;
+        Ok(reader.take_in_order(recorded, |id, thread, tag, payload| {
+            let (Some(Some(rule)), Some(target)) = (rules.get(usize::from(tag.0)), targets.of(world, thread, payload))
+            else {
+                return false;
+            };
+            // SAFETY: no call takes the long way meanwhile, and the thread's earlier calls are done.
+            unsafe { target.record((id, rule.name, payload), true, scratch, post) }.is_ok()
+        })?)
     }
 
     /// Gives the recorders every recording call up to the next call of another sort.
@@ -164,12 +183,13 @@ impl Dispatcher {
         Ok(())
     }
 
-    #[inline]
+    /// For before the world changes.
     fn finish_recordings(&mut self) -> Result<()> {
+        self.targets = Targets::default();
         self.recorders.as_mut().map_or(Ok(()), |recorders| recorders.finish(self.post))
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&mut self, packet: &Packet) -> Result<()> {
         if let Some(thread) = self.ready.take_if(|thread| *thread != packet.thread) {
             self.start_overlapped(thread)?;
@@ -211,39 +231,35 @@ impl Dispatcher {
             (usize::from(packet.tag.0), packet.command.ok_or_else(|| packet.damage("it has no command"))?);
         self.rules.resize(self.rules.len().max(index + 1), None);
         self.recorded.resize(self.rules.len(), false);
-        self.recorded[index] = self.rules[index].insert(Rule::of(command, &self.world)?).is_simple;
+        self.rules[index] = Some(Rule::of(command, &self.world)?);
         Ok(())
     }
 
-    /// Most calls record a command and are over at once. They take this way, and no other work.
-    #[inline]
+    /// A recording call tells the loop to go on the short way, once its command has proved to be a brief one.
     fn input(&mut self, packet: &Packet) -> Result<()> {
-        let is_brief = packet.duration_ns.is_some_and(|time| time < BRIEF_NS);
-        let Some(Some(rule)) = self.rules.get(usize::from(packet.tag.0)) else {
+        let (is_brief, tag) = (packet.duration_ns.is_some_and(|time| time < BRIEF_NS), usize::from(packet.tag.0));
+        if self.rules.get(tag).is_none_or(Option::is_none) {
             self.learn_rule(packet)?;
+        }
+        let Some(rule) = self.rules[tag].as_mut().filter(|rule| rule.is_simple && packet.torn.is_none()) else {
             return self.hold(packet, is_brief);
         };
-        if let Some(recorders) = self.recorders.as_mut().filter(|_| rule.is_simple && packet.torn.is_none()) {
-            self.is_recording =
-                recorders.take(&self.world, packet.id, rule.name, packet.thread, packet.payload, self.post)?;
-            return if self.is_recording { Ok(()) } else { self.hold(packet, is_brief) };
-        }
-        if !rule.is_simple || !is_brief || self.workers.busy == self.workers.limit {
-            return self.hold(packet, is_brief);
-        }
-        self.scratch.reset();
-        let (decoded, resolved) = call::decode(&mut self.world, rule, packet, &self.scratch)?;
-        let function = resolved
-            .owner
-            .and_then(|owner| self.world.owners[owner].functions())
-            .map(|functions| functions.get(rule.name));
-        let is_plain = !decoded.needs_host && !resolved.names_stand_in && resolved.unknown.is_none();
-        let Some(function) = function.filter(|function| is_plain && !function.is_null()) else {
-            return self.hold(packet, is_brief);
+        rule.briefness = if is_brief { rule.briefness.saturating_add(1) } else { rule.briefness.saturating_sub(16) };
+        self.recorded[tag] |= rule.briefness >= PROVED_BRIEF || self.workers.limit == 1 || self.recorders.is_some();
+        self.is_recording = match &mut self.recorders {
+            Some(recorders) => {
+                recorders.take(&self.world, packet.id, rule.name, packet.thread, packet.payload, self.post)?
+            }
+            None if (is_brief || self.recorded[tag]) && self.workers.busy < self.workers.limit => {
+                let call = (packet.id, rule.name, packet.payload);
+                // SAFETY: the target is fresh, and the thread's earlier calls are done.
+                let record =
+                    |target: &Target| unsafe { target.record(call, true, &mut self.scratch, self.post) }.is_ok();
+                self.targets.of(&self.world, packet.thread, packet.payload).is_some_and(record)
+            }
+            None => false,
         };
-        // SAFETY: the function is this command's, and the decoder has made its arguments.
-        unsafe { Task { id: packet.id, name: rule.name, function, args: decoded.args }.run(self.post) };
-        Ok(())
+        if self.is_recording { Ok(()) } else { self.hold(packet, is_brief) }
     }
 
     #[inline(never)]

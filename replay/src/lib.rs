@@ -12,6 +12,7 @@ mod opaque;
 mod options;
 mod pictures;
 mod recorders;
+mod recording;
 pub mod reduce;
 pub mod report;
 mod supervisor;

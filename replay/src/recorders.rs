@@ -3,35 +3,21 @@
 //! Every other call first waits for all runs. So nothing that a recorder reads changes while it has work, and a call
 //! that names another pool's command buffer, which has a hook, finds that one recorded.
 
+use crate::recording::{Refusal, Target, Targets};
 use crate::report::{Result, Stop};
 use crate::supervisor::{self, Post};
-use crate::workers::{STACK_BYTES, Task};
-use crate::world::{Live, Owner, World};
-use ash::vk::ObjectType;
+use crate::workers::STACK_BYTES;
+use crate::world::World;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use foldhash::HashMap;
-use vktape_driver::Functions;
-use vktape_format::api::{Facts, Name, ObjectKind};
-use vktape_format::codec::CallPlan;
-use vktape_format::codec::decode::{self, Arena, Resolver};
-use vktape_format::objects::Objects;
+use vktape_format::api::Name;
+use vktape_format::codec::decode::Arena;
 
 /// A run is sent when it has this many calls; a recorder may be this many runs behind.
 const RUN_CALLS: usize = 1024;
 const BACKLOG: usize = 16;
 /// Fewer calls than this are not worth waking a thread for.
 const FEW_CALLS: usize = 64;
-
-/// What the calls on one command buffer are made with.
-#[derive(Clone, Copy)]
-struct Target {
-    captured: u64,
-    device: u64,
-    recorder: usize,
-    objects: *const Objects<Live>,
-    functions: *const Functions,
-    facts: *const Facts,
-}
 
 /// Calls on one command buffer: each one's id, name and the end of its payload.
 #[derive(Default)]
@@ -45,43 +31,16 @@ struct Run {
 // SAFETY: what a target points at is only read, and stays as it is until `Recorders::finish` has returned.
 unsafe impl Send for Run {}
 
-struct Handles<'a> {
-    objects: &'a Objects<Live>,
-    facts: &'a Facts,
-    device: u64,
-    names_stand_in: bool,
-}
-
-impl Resolver for Handles<'_> {
-    #[inline]
-    fn resolve(&mut self, kind: ObjectKind, captured: u64, _: bool) -> u64 {
-        let Some(object) = self.objects.find(self.device, kind, captured) else { return 0 };
-        self.names_stand_in |= object.data.is_stand_in;
-        object.data.handle
-    }
-
-    fn facts(&self) -> &Facts {
-        self.facts
-    }
-}
-
 impl Run {
     fn record(&self, arena: &mut Arena, post: &Post) -> Result<()> {
-        let Some(Target { device, objects, functions, facts, .. }) = self.target else { return Ok(()) };
-        // SAFETY: see `Send`.
-        let (objects, functions, facts) = unsafe { (&*objects, &*functions, &*facts) };
-        let mut start = 0;
+        let (Some(target), mut start) = (&self.target, 0) else { return Ok(()) };
         for &(id, name, end) in &self.calls {
             let payload = &self.payloads[std::mem::replace(&mut start, end as usize)..end as usize];
-            let mut handles = Handles { objects, facts, device, names_stand_in: false };
-            arena.reset();
-            let decoded =
-                decode::input(CallPlan::of(name.command_id()), payload, arena, &mut handles).map_err(|error| {
+            // SAFETY: see `Send`; a pool's runs all go to one thread.
+            if let Err(Refusal::Damaged(error)) = unsafe { target.record((id, name, payload), false, arena, post) } {
+                return Err(
                     Stop::bad(format_args!("the trace is damaged: {error}")).at(supervisor::id_of(id), name.text())
-                })?;
-            if !decoded.needs_host && !handles.names_stand_in {
-                // SAFETY: only calls whose function is there get into a run, and the decoder has made the arguments.
-                unsafe { Task { id, name, function: functions.get(name), args: decoded.args }.run(post) };
+                );
             }
         }
         Ok(())
@@ -97,8 +56,9 @@ struct Recorder {
 
 pub struct Recorders {
     recorders: Vec<Recorder>,
-    /// Each captured thread's latest command buffer, by the thread's number modulo the length.
-    latest: [Option<Target>; 64],
+    targets: Targets,
+    /// The pool of the latest call, and its recorder.
+    latest: (u64, usize),
     /// The recorder of each pool that has had calls since the last wait.
     pools: HashMap<u64, usize>,
     done: (Sender<Run>, Receiver<Run>),
@@ -112,7 +72,8 @@ impl Recorders {
         let recorders = std::iter::repeat_with(Recorder::default).take(threads).collect();
         Self {
             recorders,
-            latest: [None; _],
+            targets: Targets::default(),
+            latest: (0, 0),
             pools: HashMap::default(),
             done: unbounded(),
             sent: 0,
@@ -121,24 +82,8 @@ impl Recorders {
         }
     }
 
-    #[inline(never)]
-    fn find_target(&mut self, world: &World, captured: u64) -> Option<Target> {
-        let buffer = world.objects.find(0, ObjectType::COMMAND_BUFFER.as_raw(), captured)?;
-        let Owner::Device(device) = &world.owners[buffer.data.owner as usize] else { return None };
-        let next = self.pools.len() % self.recorders.len();
-        let recorder = *self.pools.entry(buffer.parent).or_insert(next);
-        Some(Target {
-            captured,
-            device: buffer.device,
-            recorder,
-            objects: &world.objects,
-            functions: &device.gpu.functions,
-            facts: &device.facts,
-        })
-    }
-
     /// Takes a recording call that has no hook. Says whether it did.
-    #[inline]
+    #[inline(always)]
     pub fn take(
         &mut self,
         world: &World,
@@ -148,20 +93,15 @@ impl Recorders {
         payload: &[u8],
         post: &Post,
     ) -> Result<bool> {
-        let (Some(&first), slot) = (payload.first_chunk(), thread as usize % self.latest.len()) else {
+        let Some(target) = self.targets.of(world, thread, payload).filter(|target| target.has(name)) else {
             return Ok(false);
         };
-        let captured = u64::from_le_bytes(first);
-        if self.latest[slot].is_none_or(|latest| latest.captured != captured) {
-            self.latest[slot] = self.find_target(world, captured);
+        if self.latest.0 != target.pool || self.pools.is_empty() {
+            let next = self.pools.len() % self.recorders.len();
+            self.latest = (target.pool, *self.pools.entry(target.pool).or_insert(next));
         }
-        // SAFETY: the target was found since the world last changed.
-        let Some(target) =
-            self.latest[slot].as_ref().filter(|target| !unsafe { &*target.functions }.get(name).is_null())
-        else {
-            return Ok(false);
-        };
-        let (index, mut run) = (target.recorder, &mut self.recorders[target.recorder].filling);
+        let (captured, index) = (target.captured, self.latest.1);
+        let mut run = &mut self.recorders[index].filling;
         if run.target.as_ref().is_none_or(|own| own.captured != captured)
             || run.calls.len() == RUN_CALLS
             || run.payloads.len() > RUN_CALLS << 10
@@ -241,7 +181,7 @@ impl Recorders {
             outcome = outcome.and(self.done.1.recv().map_or(Ok(()), |run| self.recycle(run)));
         }
         self.pools.clear();
-        self.latest = [None; _];
+        (self.targets, self.latest) = (Targets::default(), (0, 0));
         outcome
     }
 }

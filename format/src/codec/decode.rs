@@ -72,7 +72,7 @@ pub struct Decoded {
 }
 
 /// Decodes the payload of an Input packet. Outputs get zeroed memory of the size that the program gave them.
-#[inline]
+#[inline(always)]
 pub fn input(plan: &CallPlan, payload: &[u8], arena: &Arena, resolver: &mut impl Resolver) -> Result<Decoded> {
     let args = arena.allocate(1, plan.args.size)?;
     let decoded = Decoded { args, needs_host: false, unchained: Vec::new() };
@@ -115,7 +115,7 @@ struct Decoder<'a, R> {
 }
 
 impl<'a, R: Resolver> Decoder<'a, R> {
-    #[inline]
+    #[inline(always)]
     unsafe fn patch(&mut self, plan: &Plan, value: *mut u8, outline: bool) {
         for &(offset, patch) in &plan.patches {
             // SAFETY: the plan's offsets lie inside the value.

@@ -90,6 +90,10 @@ impl Stream {
     #[inline]
     pub unsafe fn input<'f>(&mut self, name: Name, plan: &CallPlan, args: *const u8, facts: impl Fn() -> &'f Facts) {
         self.journal.define_command(name);
+        // The background thread's core has had the slot last.
+        [384, 448]
+            .into_iter()
+            .for_each(|ahead| crate::memory::prefetch_to_write(self.data.wrapping_add(self.used + ahead)));
         self.begin(Tag::input(name.0), Clock::now);
         // SAFETY: the caller's promise.
         unsafe { encode::input(plan, args, &mut CallSink { stream: self, facts }) };

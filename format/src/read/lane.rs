@@ -106,6 +106,19 @@ impl Lane {
         matches!(next.tag, Tag::OUTPUT | Tag::FRAME_OUTPUT).then_some(next.step)
     }
 
+    /// Passes over the packet after the head, if that is an empty Output and at hand. Says whether it was.
+    #[inline(always)]
+    pub fn skip_empty_output(&mut self) -> bool {
+        let Some(Fragment { length: 0, tag: Tag::OUTPUT, more: false, step }) = Fragment::parse(&self.chunk[self.at..])
+        else {
+            return false;
+        };
+        (self.at, self.time) = (self.at + Fragment::SIZE, self.time.saturating_add(step.into()));
+        // Another core has decompressed these bytes.
+        crate::memory::prefetch(self.chunk.as_ptr().wrapping_add(self.at + 512));
+        true
+    }
+
     /// The time of the first packet at hand that is not part of a call with one of the `wanted` tags.
     pub fn first_other_time(&mut self, wanted: &[bool]) -> u64 {
         let Some(head) = &self.head else { return u64::MAX };
@@ -135,7 +148,7 @@ impl Lane {
     }
 
     /// Moves the next packet to the head. At the `end` of the trace, that can be a torn one.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, end: bool) -> Result<(), &'static str> {
         if let Some(fragment) = Fragment::parse(&self.chunk[self.at..]) {
             let range = self.at + Fragment::SIZE..self.at + Fragment::SIZE + usize::from(fragment.length);

@@ -85,6 +85,8 @@ pub struct Reader {
     /// The lane whose head was given out last, and the others that have one.
     current: Option<usize>,
     turns: BinaryHeap<Reverse<Turn>>,
+    /// Whether the current lane's head has only been looked at.
+    is_put_back: bool,
     /// A packet that became whole after a watermark counts as being at that watermark, whatever its stamp.
     /// That moment is still between the call and the driver, so the order stays true.
     floor: u64,
@@ -148,6 +150,7 @@ impl Reader {
             ended_threads: HashSet::default(),
             current: None,
             turns: BinaryHeap::new(),
+            is_put_back: false,
             floor: 0,
             watermark: 0,
             finished: None,
@@ -292,8 +295,11 @@ impl Reader {
         (time <= self.watermark).then_some((time, lane.thread, index))
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_lane(&mut self) -> Result<Option<usize>, String> {
+        if std::mem::take(&mut self.is_put_back) {
+            return Ok(self.current);
+        }
         if let Some(index) = self.current {
             self.lanes[index].advance(self.finished == Some(true))?;
             if let Some(turn) = self.turn_of(index) {

@@ -1,4 +1,4 @@
-//! Calls whose order among threads does not matter to the user, taken thread by thread. That saves merging them.
+//! Quick ways through runs of calls whose Outputs are of no interest.
 
 use super::Reader;
 use crate::Damage;
@@ -15,8 +15,38 @@ pub struct Unmerged<'a> {
 }
 
 impl Reader {
-    /// Shows `each` all calls, up to the next packet of another sort, whose commands are marked in `wanted` by their
-    /// tags. Their Outputs are passed over. A mark may be added between two uses, but not taken away.
+    /// Offers `each` the id, thread, tag and payload of the next calls, for as long as their commands are marked in
+    /// `wanted` by their tags and it takes them. The Outputs of such calls are passed over.
+    #[inline(always)]
+    pub fn take_in_order(
+        &mut self,
+        wanted: &[bool],
+        mut each: impl FnMut(u64, u32, Tag, &[u8]) -> bool,
+    ) -> Result<(), Damage> {
+        // Enough for the caller to show progress now and then.
+        const MOST: usize = 1 << 20;
+        let is_wanted = |tag: u16| wanted.get(usize::from(tag)) == Some(&true);
+        for _ in 0..MOST {
+            let Some(index) = self.next_lane().map_err(|what| self.give_up(what))? else { break };
+            let lane = &mut self.lanes[index];
+            match lane.head.as_ref().filter(|head| !head.torn).map(|head| head.tag) {
+                Some(Tag::OUTPUT) if lane.open_call.is_some_and(|call| is_wanted(call.1)) => lane.open_call = None,
+                Some(tag) if is_wanted(tag.0) && each(self.calls + 1, lane.thread, tag, lane.payload()) => {
+                    self.calls += 1;
+                    lane.calls += 1;
+                    lane.open_call = (!lane.skip_empty_output()).then_some((self.calls, tag.0));
+                }
+                _ => {
+                    self.is_put_back = true;
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows `each` the calls whose commands are marked in `wanted`, up to the next packet of another sort. It goes
+    /// thread by thread, which saves merging them. A mark may be added between two uses, but not taken away.
     #[inline]
     pub fn take_unmerged<E: From<Damage>>(
         &mut self,
@@ -38,8 +68,8 @@ impl Reader {
                 } else {
                     self.calls += 1;
                     lane.calls += 1;
-                    lane.open_call = Some((self.calls, tag.0));
                     each(Unmerged { thread: lane.thread, number: lane.calls, tag, payload: lane.payload() })?;
+                    lane.open_call = (!lane.skip_empty_output()).then_some((self.calls, tag.0));
                 }
                 if let Err(what) = lane.advance(is_end) {
                     return Err(self.give_up(what.into()).into());

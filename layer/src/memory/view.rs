@@ -10,7 +10,7 @@ use crate::threads::Log;
 use std::ops::Range;
 use vktape_driver::Intervals;
 use vktape_format::journal::UPLOAD_BYTES;
-use vktape_format::memory::{FULL_PACKET, WritesBuilder};
+use vktape_format::memory::{FULL_PACKET, WritesBuilder, prefetch};
 
 #[derive(Clone, Copy)]
 pub struct View {
@@ -68,14 +68,9 @@ impl View {
 
     /// Starts to load a page that is to be compared next. The processor by itself starts anew at every page.
     #[inline]
-    pub fn prefetch(&self, _offset: usize) {
-        #[cfg(target_arch = "x86_64")]
-        for line in (_offset.._offset + 4096).step_by(256) {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            // SAFETY: a prefetch never faults.
-            [self.host, self.pair.reference]
-                .into_iter()
-                .for_each(|start| unsafe { _mm_prefetch((start + line) as _, _MM_HINT_T1) });
+    pub fn prefetch(&self, offset: usize) {
+        for line in (offset..offset + 4096).step_by(256) {
+            [self.host, self.pair.reference].into_iter().for_each(|start| prefetch((start + line) as _));
         }
     }
 
