@@ -16,6 +16,7 @@ use vktape_format::codec::decode::Arena;
 /// A run is sent when it has this many calls; a recorder may be this many runs behind.
 const RUN_CALLS: usize = 1024;
 const BACKLOG: usize = 16;
+const POOLS_KEPT: usize = 4096;
 /// Fewer calls than this are not worth waking a thread for.
 const FEW_CALLS: usize = 64;
 
@@ -59,8 +60,9 @@ pub struct Recorders {
     targets: Targets,
     /// The pool of the latest call, and its recorder.
     latest: (u64, usize),
-    /// The recorder of each pool that has had calls since the last wait.
+    /// Each pool keeps its recorder, and so its memory stays in one thread's heap.
     pools: HashMap<u64, usize>,
+    has_calls: bool,
     done: (Sender<Run>, Receiver<Run>),
     sent: usize,
     spare: Vec<Run>,
@@ -75,6 +77,7 @@ impl Recorders {
             targets: Targets::default(),
             latest: (0, 0),
             pools: HashMap::default(),
+            has_calls: false,
             done: unbounded(),
             sent: 0,
             spare: Vec::new(),
@@ -96,7 +99,7 @@ impl Recorders {
         let Some(target) = self.targets.of(world, thread, payload).filter(|target| target.has(name)) else {
             return Ok(false);
         };
-        if self.latest.0 != target.pool || self.pools.is_empty() {
+        if !std::mem::replace(&mut self.has_calls, true) || self.latest.0 != target.pool {
             let next = self.pools.len() % self.recorders.len();
             self.latest = (target.pool, *self.pools.entry(target.pool).or_insert(next));
         }
@@ -169,7 +172,7 @@ impl Recorders {
 
     /// Waits for every call that has been taken.
     pub fn finish(&mut self, post: &Post) -> Result<()> {
-        if self.pools.is_empty() {
+        if !std::mem::take(&mut self.has_calls) {
             return Ok(());
         }
         let mut outcome = Ok(());
@@ -180,7 +183,9 @@ impl Recorders {
         for _ in 0..std::mem::take(&mut self.sent) {
             outcome = outcome.and(self.done.1.recv().map_or(Ok(()), |run| self.recycle(run)));
         }
-        self.pools.clear();
+        if self.pools.len() > POOLS_KEPT {
+            self.pools.clear();
+        }
         (self.targets, self.latest) = (Targets::default(), (0, 0));
         outcome
     }

@@ -29,6 +29,7 @@ pub use present::{end_frame, end_replay};
 pub use run::{Context, Next, Step, admit, after, before};
 pub use swapchain::Swapchains;
 
+use crate::Order;
 use crate::call::Call;
 use crate::report::{Result, Stop};
 use crate::world::World;
@@ -118,6 +119,8 @@ pub fn of(name: Name, world: &World) -> Hook {
     let (input, inline, output) = (at(When::Input), at(When::Inline), at(When::Output));
     let (skip, compile) = (Hook { before: Before::Skip, ..inline }, Hook { compiles: true, ..input });
     let view = input.claims(addresses::of_descriptors).before(addresses::create_view);
+    // In strict order the dispatcher has recorded the commands, and workers that freed them would fight over its heap.
+    let recycle = if world.options.order == Order::Strict { inline } else { input };
     let pictures = world.options.wants_pictures();
     let listed = hooks! { name.command_id();
         vkCreateInstance => output.world(instance::create),
@@ -168,7 +171,8 @@ pub fn of(name: Name, world: &World) -> Hook {
         vkQueueSubmit | vkQueueSubmit2 | vkQueueBindSparse if world.options.sync
             => inline.before(submit::submit_and_idle),
         vkQueueSubmit | vkQueueSubmit2 | vkQueueBindSparse => input.before(submit::submit),
-        vkBeginCommandBuffer => input.before(submit::begin),
+        vkBeginCommandBuffer => recycle.before(submit::begin),
+        vkResetCommandPool | vkResetCommandBuffer | vkFreeCommandBuffers | vkDestroyCommandPool => recycle,
         vkCmdExecuteCommands => input.before(submit::execute),
         vkCmdWaitEvents | vkCmdWaitEvents2 => input.before(submit::wait_events),
         vkSignalSemaphore | vkSetEvent | vkResetEvent | vkResetFences => inline.before(submit::signal),
