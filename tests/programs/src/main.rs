@@ -22,6 +22,7 @@ macro_rules! spirv {
 
 mod kit;
 
+mod bulk;
 mod crashes;
 mod descriptors;
 mod device_writes;
@@ -40,6 +41,7 @@ mod tools;
 type Program = (&'static str, unsafe fn());
 
 const TOPICS: &[&[Program]] = &[
+    bulk::PROGRAMS,
     crashes::PROGRAMS,
     descriptors::PROGRAMS,
     device_writes::PROGRAMS,

@@ -4,6 +4,7 @@
 mod faithful;
 
 mod activation;
+mod bulk;
 mod cli;
 mod codec;
 mod descriptors;
@@ -22,6 +23,7 @@ mod opaque;
 mod order;
 mod pipelines;
 mod real_programs;
+mod replay_flags;
 mod swapchains;
 mod threads;
 mod unwritable;
