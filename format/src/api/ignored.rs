@@ -2,7 +2,7 @@
 //!
 //! Each rule is `unsafe` for one reason: it may be asked only about the member that the tables name it for.
 
-use super::{Site, args, find_in_chain, slice};
+use super::{Site, args, chain, find_in_chain, slice};
 use ash::vk::{self, DynamicState as Dynamic, GraphicsPipelineLibraryFlagsEXT as Subset, Handle};
 
 const SHADER_SUBSETS: Subset =
@@ -192,6 +192,24 @@ pub unsafe fn dynamic_rendering_outputs(site: &Site) -> bool {
     // SAFETY: that rule assumes nothing of the struct at hand.
     let dynamic = unsafe { dynamic_rendering(site) };
     dynamic && pipeline(site, |pipeline| pipeline.has(Subset::FRAGMENT_OUTPUT_INTERFACE))
+}
+
+/// In a shader object the struct only says how a fragment density map is read.
+pub unsafe fn custom_resolve_formats(site: &Site) -> bool {
+    // SAFETY: that rule assumes nothing of the struct at hand.
+    site.within::<vk::ShaderCreateInfoEXT>().is_none() && unsafe { dynamic_rendering_outputs(site) }
+}
+
+/// For what describes a stage's code, which a pipeline's binaries override.
+pub unsafe fn without_binaries(site: &Site) -> bool {
+    /// `VkPipelineBinaryInfoKHR`, whose count follows its pNext.
+    const BINARIES: vk::StructureType = vk::StructureType::from_raw(1_000_483_002);
+    let Some(outermost) = std::iter::successors(site.trail, |step| step.outer).last() else { return true };
+    // SAFETY: a struct on the trail starts a valid chain, and an sType says what a struct is.
+    unsafe {
+        !chain(outermost.at.cast())
+            .any(|node| node.s_type == BINARIES && std::ptr::from_ref(node).add(1).cast::<u32>().read() != 0)
+    }
 }
 
 fn group_has_stage(site: &Site, stages: vk::ShaderStageFlags) -> bool {

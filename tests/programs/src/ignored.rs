@@ -191,11 +191,13 @@ unsafe fn ignored_in_pipelines() {
     create(spoil!(whole.stages(mesh), p_vertex_input_state, p_input_assembly_state));
     // No attachments, first with dynamic rendering and then in a render pass, which overrides the chained structs.
     create(spoil!(unchained, p_color_blend_state));
-    let members = [("colorAttachmentCount", 2), ("pColorAttachmentFormats", unreadable::<u8>() as u64)];
-    let in_pass = vk::GraphicsPipelineCreateInfo {
-        p_next: newer_struct("VkCustomResolveCreateInfoEXT", &members).cast(),
-        ..whole
+    let custom_resolve = || {
+        newer_struct(
+            "VkCustomResolveCreateInfoEXT",
+            &[("colorAttachmentCount", 2), ("pColorAttachmentFormats", unreadable::<u8>() as u64)],
+        )
     };
+    let in_pass = vk::GraphicsPipelineCreateInfo { p_next: custom_resolve().cast(), ..whole };
     let in_pass = in_pass.render_pass(empty_render_pass(&gpu)).push_next(leak(formats())).push_next(leak(samples()));
     create(spoil!(in_pass, p_color_blend_state));
 
@@ -208,10 +210,24 @@ unsafe fn ignored_in_pipelines() {
     let groups = leak([spoil!(group, p_vertex_input_state, p_tessellation_state)]);
     create(whole.push_next(leak(vk::GraphicsPipelineShaderGroupsCreateInfoNV::default().groups(groups))));
 
-    // With binaries, a stage's module means nothing.
+    // With binaries, a stage's code means nothing, in whatever form it comes.
+    let binaries =
+        newer_struct("VkPipelineBinaryInfoKHR", &[("binaryCount", 1), ("pPipelineBinaries", pages(1) as u64)]);
+    let members = [("mappingCount", 2), ("pMappings", unreadable::<u8>() as u64)];
+    let code = vk::ShaderModuleCreateInfo { code_size: 400, ..Default::default() };
+    let identifier = vk::PipelineShaderStageModuleIdentifierCreateInfoEXT { identifier_size: 8, ..Default::default() };
     let mut compute = Kernel::mix(&gpu).pipeline_info().base_pipeline_handle(junk());
-    (compute.stage.module, compute.p_next) = (junk(), newer_struct("VkPipelineBinaryInfoKHR", &[]).cast());
+    compute.p_next = binaries.cast();
+    compute.stage.p_next = newer_struct("VkShaderDescriptorSetAndBindingMappingInfoEXT", &members).cast();
+    compute.stage = compute
+        .stage
+        .module(junk())
+        .push_next(leak(spoil!(code, p_code)))
+        .push_next(leak(spoil!(identifier, p_identifier)));
     gpu.own(Ok(gpu.create_compute_pipelines(vk::PipelineCache::null(), &[compute], None).unwrap()[0]));
+
+    let shader = vk::ShaderCreateInfoEXT { p_next: custom_resolve().cast(), ..Default::default() };
+    ash::ext::shader_object::Device::new(&gpu.instance, &gpu).create_shaders(&[shader.code(&[0; 4])], None).unwrap();
 }
 
 unsafe fn ignored_dynamic_state() {

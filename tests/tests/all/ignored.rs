@@ -38,7 +38,10 @@ fn in_resources() {
 
 #[test]
 fn in_pipelines() {
-    survives("ignored-in-pipelines", &[("vkCreateGraphicsPipelines", 9), ("vkCreateComputePipelines", 2)]);
+    survives(
+        "ignored-in-pipelines",
+        &[("vkCreateGraphicsPipelines", 9), ("vkCreateComputePipelines", 2), ("vkCreateShadersEXT", 1)],
+    );
 }
 
 #[test]

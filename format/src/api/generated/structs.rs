@@ -1232,7 +1232,7 @@ StructInfo { name: "VkCustomResolveCreateInfoEXT", size: 40, kind: Kind::Typed(1
     chain("pNext", 8),
     value("customResolve", 16, Scalar(Bool)),
     value("colorAttachmentCount", 20, Scalar(U32)),
-    pointer("pColorAttachmentFormats", 24, Enum(5), Len::Field(at(20, 4))).guard(Guard::Rule(ignored::dynamic_rendering_outputs)),
+    pointer("pColorAttachmentFormats", 24, Enum(5), Len::Field(at(20, 4))).guard(Guard::Rule(ignored::custom_resolve_formats)),
     value("depthAttachmentFormat", 32, Enum(5)),
     value("stencilAttachmentFormat", 36, Enum(5)),
 ] },
@@ -6838,7 +6838,7 @@ StructInfo { name: "VkPipelineShaderStageCreateInfo", size: 48, kind: Kind::Type
 StructInfo { name: "VkPipelineShaderStageModuleIdentifierCreateInfoEXT", size: 32, kind: Kind::Typed(1000462002, "VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT"), extends: &[1090], fields: &[
     chain("pNext", 8),
     value("identifierSize", 16, Scalar(U32)),
-    pointer("pIdentifier", 24, Scalar(Byte), Len::Field(at(16, 4))),
+    pointer("pIdentifier", 24, Scalar(Byte), Len::Field(at(16, 4))).guard(Guard::Rule(ignored::without_binaries)),
 ] },
 StructInfo { name: "VkPipelineShaderStageNodeCreateInfoAMDX", size: 32, kind: Kind::Typed(1000134004, "VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_NODE_CREATE_INFO_AMDX"), extends: &[1090], fields: &[
     chain("pNext", 8),
@@ -7616,7 +7616,7 @@ StructInfo { name: "VkShaderCreateInfoEXT", size: 96, kind: Kind::Typed(10004820
 StructInfo { name: "VkShaderDescriptorSetAndBindingMappingInfoEXT", size: 32, kind: Kind::Typed(1000135006, "VK_STRUCTURE_TYPE_SHADER_DESCRIPTOR_SET_AND_BINDING_MAPPING_INFO_EXT"), extends: &[1090, 1220], fields: &[
     chain("pNext", 8),
     value("mappingCount", 16, Scalar(U32)),
-    pointer("pMappings", 24, Struct(247), Len::Field(at(16, 4))),
+    pointer("pMappings", 24, Struct(247), Len::Field(at(16, 4))).guard(Guard::Rule(ignored::without_binaries)),
 ] },
 StructInfo { name: "VkShaderInstrumentationCreateInfoARM", size: 16, kind: Kind::Typed(1000607002, "VK_STRUCTURE_TYPE_SHADER_INSTRUMENTATION_CREATE_INFO_ARM"), extends: &[], fields: &[
     chain("pNext", 8),
@@ -7636,7 +7636,7 @@ StructInfo { name: "VkShaderModuleCreateInfo", size: 40, kind: Kind::Typed(16, "
     chain("pNext", 8),
     value("flags", 16, Enum(15)),
     value("codeSize", 24, Scalar(U64)),
-    pointer("pCode", 32, Scalar(U32), Len::Words(at(24, 8))),
+    pointer("pCode", 32, Scalar(U32), Len::Words(at(24, 8))).guard(Guard::Rule(ignored::without_binaries)),
 ] },
 StructInfo { name: "VkShaderModuleIdentifierEXT", size: 56, kind: Kind::Typed(1000462003, "VK_STRUCTURE_TYPE_SHADER_MODULE_IDENTIFIER_EXT"), extends: &[], fields: &[
     chain("pNext", 8),
