@@ -2,6 +2,7 @@
 
 pub mod addresses;
 mod edit;
+mod footprint;
 mod functions;
 mod gpu;
 mod intervals;

@@ -123,6 +123,21 @@ impl Physical {
         note::Gpu { handle: self.handle.as_raw(), name, driver, vendor_id, device_id, api_version }
     }
 
+    pub fn traits(&self) -> note::Traits {
+        let (all, limits) = (&self.properties, &self.properties.limits);
+        note::Traits {
+            name: text(all.device_name_as_c_str()),
+            api_version: all.api_version,
+            driver_version: all.driver_version,
+            pipeline_cache_uuid: all.pipeline_cache_uuid,
+            memory_types: self.memory.memory_types_as_slice().iter().map(|ty| ty.property_flags.as_raw()).collect(),
+            families: self.families.iter().map(|family| (family.queue_flags.as_raw(), family.queue_count)).collect(),
+            buffer_image_granularity: limits.buffer_image_granularity,
+            uniform_alignment: limits.min_uniform_buffer_offset_alignment,
+            storage_alignment: limits.min_storage_buffer_offset_alignment,
+        }
+    }
+
     /// Those of an instance's functions that the tool may use for its own queries. The loader has the `2` queries
     /// under both of their names, whatever the instance asked for.
     ///

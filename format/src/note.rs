@@ -13,6 +13,39 @@ pub struct Gpu {
     pub api_version: u32,
 }
 
+/// What tells one device and driver from another, and what a replay on another must make up for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traits {
+    pub name: String,
+    pub api_version: u32,
+    pub driver_version: u32,
+    pub pipeline_cache_uuid: [u8; 16],
+    /// The `VkMemoryPropertyFlags` of each memory type.
+    pub memory_types: Vec<u32>,
+    /// The `VkQueueFlags` and the number of queues of each family.
+    pub families: Vec<(u32, u32)>,
+    pub buffer_image_granularity: u64,
+    pub uniform_alignment: u64,
+    pub storage_alignment: u64,
+}
+
+/// Where the rows of one level, layer and aspect of a linear image lie in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rows {
+    pub offset: u64,
+    pub pitch: u64,
+    pub count: u64,
+    pub slice_pitch: u64,
+    pub slices: u64,
+}
+
+/// The memory that an image takes. Only a linear one has parts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Footprint {
+    pub size: u64,
+    pub parts: Vec<Rows>,
+}
+
 /// What `VK_EXT_device_fault` said about one address.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FaultAddress {
@@ -75,6 +108,7 @@ pub enum Claim {
     Data(Vec<Vec<u8>>),
     /// For a call that reads an image on the host: the XXH3 of what it must read.
     Checksum(u64),
+    Footprint(Footprint),
 }
 
 /// The payload of a Note packet. Readers pass over variants that they do not know, so add new ones at the end.
@@ -142,6 +176,8 @@ pub enum Note {
         buffer: u64,
         address: u64,
     },
+    /// Stands between the Input and the Output of a vkCreateDevice.
+    Traits(Traits),
 }
 
 impl Note {

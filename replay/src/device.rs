@@ -2,6 +2,7 @@
 
 use crate::hooks::{Allocation, Attachments, DescriptorPools, QueryPool, Swapchains};
 use crate::opaque::Opaque;
+use crate::portability::Port;
 use crate::report::{Result, Stop};
 use crate::sync::Signals;
 use ash::vk::{self, Handle};
@@ -31,6 +32,8 @@ pub struct Device {
     pub signals: Signals,
     pub allocations: HashMap<u64, Allocation>,
     pub opaque: Opaque,
+    /// For a device that is not the captured one.
+    pub port: Option<Box<Port>>,
     pub swapchains: Swapchains,
     pub attachments: Attachments,
     pub descriptor_pools: DescriptorPools,
@@ -68,6 +71,7 @@ impl Device {
                 signals: Signals::default(),
                 allocations: HashMap::default(),
                 opaque: Opaque::new(info),
+                port: None,
                 swapchains: Swapchains::default(),
                 attachments: Attachments::default(),
                 descriptor_pools: DescriptorPools::default(),

@@ -19,7 +19,7 @@ use foldhash::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 use vktape_format::api::abi::Word;
-use vktape_format::api::{Name, Role};
+use vktape_format::api::{Name, Role, args};
 use vktape_format::codec::decode::Arena;
 use vktape_format::codec::tree::Node;
 use vktape_format::codec::visit;
@@ -378,6 +378,11 @@ impl Dispatcher {
         self.post.expect(packet.time_ns.saturating_sub(call.time_ns));
         self.start(&mut call, Some(packet), false)?;
         self.conclude(&mut call, Some(packet), status)?;
+        // A device that is not the captured one brings hooks of its own.
+        if self.world.portability.is_active && call.is::<args::vkCreateDevice>() {
+            self.rules.clear();
+            self.recorded.fill(false);
+        }
         if packet.ends_frame() {
             supervisor::FRAMES.store(packet.frame, Ordering::Relaxed);
             if self.world.options.screenshots.contains(packet.frame) {

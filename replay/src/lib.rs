@@ -11,6 +11,7 @@ mod narrow;
 mod opaque;
 mod options;
 mod pictures;
+mod portability;
 mod recorders;
 mod recording;
 pub mod reduce;
@@ -50,6 +51,7 @@ pub fn replay(
     reader.path().into_iter().for_each(|path| _ = supervisor::TRACE.set(path.into()));
     supervisor::start(listener, options.watchdog);
     let mut dispatcher = dispatcher::Dispatcher::new(options, listener);
+    dispatcher.world.portability.trace = reader.path().map(Into::into);
     let run = dispatcher.run(reader, progress);
     let report = verdict::judge(&mut dispatcher.world, reader, run);
     // What the program left alive stays so, and the driver's threads may still be using it.

@@ -87,6 +87,14 @@ pub fn enlist() -> &'static Post {
     post
 }
 
+/// Runs work of the replayer's own that takes as long as the trace is, with no watchdog on it.
+pub fn unwatched<T>(work: impl FnOnce() -> T) -> T {
+    let paused = POST.get().map(|post| (post, post.call.swap(0, Relaxed)));
+    let outcome = work();
+    paused.into_iter().for_each(|(post, call)| post.restore(call));
+    outcome
+}
+
 fn faulting_address(context: &libc::ucontext_t) -> usize {
     #[cfg(target_arch = "x86_64")]
     return context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;

@@ -2,6 +2,7 @@
 
 use crate::device::Device;
 use crate::pictures::Pictures;
+use crate::portability::Portability;
 use crate::report::{Checked, Measurement};
 use crate::sync::Export;
 use crate::window::Windows;
@@ -29,6 +30,8 @@ pub struct Instance {
     pub gpus: Vec<Physical>,
     pub messenger: vk::DebugUtilsMessengerEXT,
     pub can_show: bool,
+    /// The version of Vulkan that the program asked for.
+    pub api_version: u32,
     /// The captured device that each live one was chosen for.
     pub chosen: Vec<(u64, usize)>,
 }
@@ -59,6 +62,7 @@ pub struct World {
     pub entry: Option<ash::Entry>,
     pub windows: Windows,
     pub pictures: Pictures,
+    pub portability: Portability,
     /// What the program exported, by its own file descriptors.
     pub exports: HashMap<u64, Export>,
     pub captured_gpus: HashMap<u64, Gpu>,
@@ -84,6 +88,7 @@ impl World {
             entry: None,
             windows: Windows::default(),
             pictures: Pictures::default(),
+            portability: Portability::default(),
             exports: HashMap::default(),
             captured_gpus: HashMap::default(),
             latest_calls: HashMap::default(),

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from . import output
+from . import output, providers
 from .model import Model
 from .registry import GeneratorError, Registry
 
@@ -14,6 +14,7 @@ FILES = {
     "format/src/api/generated/commands.rs": output.commands,
     "format/src/api/generated/args.rs": output.arguments,
     "format/src/api/generated/values.rs": output.values,
+    "replay/src/portability/generated/providers.rs": providers.table,
     "docs/generated/extensions.md": output.extension_page,
 }
 

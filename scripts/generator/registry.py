@@ -68,6 +68,7 @@ class Extension:
     name: str
     depends: str
     platform: str | None
+    of_instance: bool
 
 
 @dataclass
@@ -94,6 +95,11 @@ class Registry:
         self.constants: dict[str, int] = {}
         self.enumerations: dict[str, Enumeration] = {}
         self.providers: dict[str, list[str]] = {}
+        self.enumerant_providers: dict[str, list[str]] = {}
+        self.spirv_enablers = {
+            name_of(item): [enabler.attrib for enabler in item.findall("enable")]
+            for item in root.findall("spirvextensions/*") + root.findall("spirvcapabilities/*")
+        }
         self.extensions: dict[str, Extension] = {}
         self._aliased_constants: dict[str, str] = {}
         self._read_enumerations(root)
@@ -113,9 +119,12 @@ class Registry:
     def has_constant(self, name: str) -> bool:
         return name in self.constants or name in self._aliased_constants
 
-    def constant(self, name: str) -> int:
+    def canonical_constant(self, name: str) -> str:
         alias = self._aliased_constants.get(name)
-        return self.constant(alias) if alias else self.constants[name]
+        return self.canonical_constant(alias) if alias else name
+
+    def constant(self, name: str) -> int:
+        return self.constants[self.canonical_constant(name)]
 
     def enumeration(self, type_name: str) -> Enumeration:
         """The names of an enum or of a bitmask's bits; a bitmask may have none yet."""
@@ -163,10 +172,15 @@ class Registry:
             name, number = name_of(provider), 0
             if provider.tag == "extension":
                 number = int(provider.attrib["number"])
-                self.extensions[name] = Extension(name, provider.get("depends", ""), provider.get("platform"))
+                of_instance = provider.get("type") == "instance"
+                self.extensions[name] = Extension(
+                    name, provider.get("depends", ""), provider.get("platform"), of_instance
+                )
             for item in (item for block in provider.findall("require") if is_vulkan(block) for item in block):
                 if item.tag == "enum":
                     self._add_constant(item, item.get("extends"), number)
+                    if "extends" in item.attrib and is_vulkan(item):
+                        self.enumerant_providers.setdefault(name_of(item), []).append(name)
                 elif item.tag in ("type", "command"):
                     self.providers.setdefault(name_of(item), []).append(name)
 

@@ -45,6 +45,13 @@ impl Ptr {
     }
 
     /// # Safety
+    /// The pointer is null or valid for writing `count` elements, and nothing else uses them during `'a`.
+    pub unsafe fn slice_mut<'a, T>(self, count: u32) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        if self.is_null() { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(self.cast(), count as usize) } }
+    }
+
+    /// # Safety
     /// The pointer is null or points at a string that lives for `'a`.
     pub unsafe fn text<'a>(self) -> &'a str {
         // SAFETY: the caller's promise.

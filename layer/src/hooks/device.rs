@@ -74,6 +74,7 @@ pub unsafe fn create(call: &mut Call) -> u64 {
                 own_queue: Fetcher::add_queue(&physical, &mut info, &editor),
             };
             call.log.note(&Note::GpuUsed { handle: given.physicalDevice });
+            call.log.note(&Note::Traits(physical.traits()));
             call.log.note(&Note::Claim(Claim::Addresses(added.addressing.method)));
         }
         call.next = (link.instance_proc_addr)(instance.next.handle().as_raw(), c"vkCreateDevice".as_ptr());

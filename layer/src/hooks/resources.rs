@@ -58,8 +58,9 @@ pub unsafe fn create_image(call: &mut Call, device: &Device) -> u64 {
                 note_descriptor_data::<vk::ImageCreateInfo>(call, device, image.as_raw());
                 device.resources.lock().described_images.insert(image.as_raw());
             }
-            let is_disjoint = info.flags.contains(vk::ImageCreateFlags::DISJOINT);
-            let size = if is_disjoint { u64::MAX } else { device.gpu.device.get_image_memory_requirements(image).size };
+            let footprint = device.gpu.footprint(image, &info);
+            let size = footprint.as_ref().map_or(u64::MAX, |footprint| footprint.size);
+            footprint.into_iter().for_each(|footprint| call.log.note(&Note::Claim(Claim::Footprint(footprint))));
             device.resources.lock().add_image(image.as_raw(), size, &info);
         }
         result

@@ -3,45 +3,19 @@
 use super::{Context, Next, present};
 use crate::call::Call;
 use crate::device::Device;
-use crate::report::{Result, Stop};
+use crate::portability;
+use crate::report::Result;
 use crate::supervisor::{self, KNOWN};
 use crate::world::{Owner, World};
 use ash::vk::{self, Handle};
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 use vktape_driver::addresses::{self, Addressing};
-use vktape_driver::{Functions, Gpu, Physical, is_device_level};
+use vktape_driver::{Functions, Gpu, is_device_level};
 use vktape_format::Packet;
 use vktape_format::api::abi::Args;
-use vktape_format::api::{args, slice};
+use vktape_format::api::args;
 use vktape_format::note::{AddressMethod, Claim};
-
-/// Extensions that change nothing that a device computes, and that layers often supply.
-const DISPENSABLE: [&CStr; 5] = [
-    c"VK_EXT_debug_marker",
-    c"VK_EXT_tooling_info",
-    c"VK_EXT_frame_boundary",
-    c"VK_EXT_device_fault",
-    c"VK_EXT_validation_cache",
-];
-
-unsafe fn drop_missing_extensions(physical: &Physical, info: &mut vk::DeviceCreateInfo, call: &Call) -> Result<()> {
-    // SAFETY: the caller passes a decoded create info.
-    unsafe {
-        let asked = slice(info.pp_enabled_extension_names, info.enabled_extension_count)
-            .iter()
-            .map(|&name| CStr::from_ptr(name));
-        let (kept, missing): (Vec<_>, Vec<_>) = asked.partition(|name| physical.has(name));
-        let needed: Vec<_> =
-            missing.iter().filter(|name| !DISPENSABLE.contains(name)).map(|name| name.to_string_lossy()).collect();
-        if !needed.is_empty() {
-            return Err(Stop::unsupported(format_args!("this device lacks {}", needed.join(", "))));
-        }
-        let kept: Vec<*const c_char> = kept.into_iter().map(CStr::as_ptr).collect();
-        (info.pp_enabled_extension_names, info.enabled_extension_count) = (call.editor.keep(&kept), kept.len() as u32);
-    }
-    Ok(())
-}
 
 pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> Result<Next> {
     let (given, owner) = (call.args::<args::vkCreateDevice>(), call.resolved.owner.unwrap_or_default());
@@ -60,9 +34,10 @@ pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> 
         {
             info.enabled_layer_count = 0;
         }
-        drop_missing_extensions(&physical, &mut info, call)?;
         let captured = if let Some(Claim::Addresses(method)) = call.claim { method } else { AddressMethod::None };
-        let method = if addresses::supports(&physical, captured) { captured } else { AddressMethod::None };
+        let port = portability::fit(world, owner, &physical, &mut info, call, captured)?;
+        let is_kept = addresses::supports(&physical, captured) && port.as_ref().is_none_or(|port| port.keeps_addresses);
+        let method = if is_kept { captured } else { AddressMethod::None };
         let addressing = Addressing::enable(method, &physical, &mut info, &call.editor);
         let device = ash.create_device(physical.handle, &info, None)?;
         let find = |text: &CStr| {
@@ -72,7 +47,7 @@ pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> 
         let functions = Functions::load(|name, text| if is_device_level(name) { find(text) } else { std::ptr::null() });
         call.produced = Some(vec![device.handle().as_raw()]);
         let gpu = Arc::new(Gpu { physical, device, functions, set_loader_data: None });
-        world.owners.push(Owner::Device(Box::new(Device::new(gpu, owner, &info, addressing))));
+        world.owners.push(Owner::Device(Box::new(Device { port, ..Device::new(gpu, owner, &info, addressing) })));
     }
     supervisor::catch_faults();
     Ok(Next::Did(vk::Result::SUCCESS))

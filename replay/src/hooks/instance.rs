@@ -85,8 +85,17 @@ pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> 
             || ash::ext::debug_utils::Instance::new(&entry, &ash).create_debug_utils_messenger(&messenger, None);
         let messenger = world.options.validate.then(listen).transpose()?.unwrap_or_default();
         call.produced = Some(vec![ash.handle().as_raw()]);
-        let instance =
-            Instance { entry, ash, functions, gpus, messenger, can_show: for_windows.is_some(), chosen: Vec::new() };
+        let api_version = info.p_application_info.as_ref().map_or(0, |program| program.api_version);
+        let instance = Instance {
+            entry,
+            ash,
+            functions,
+            gpus,
+            messenger,
+            can_show: for_windows.is_some(),
+            api_version,
+            chosen: Vec::new(),
+        };
         world.owners.push(Owner::Instance(Box::new(instance)));
     }
     supervisor::catch_faults();

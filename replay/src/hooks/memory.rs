@@ -3,6 +3,7 @@
 use super::{Context, Next, external};
 use crate::device::Device;
 use crate::opaque::Opaque;
+use crate::portability::Block;
 use crate::report::{Outcome, Result, Stop};
 use crate::world::World;
 use ash::vk::{self, Handle};
@@ -108,19 +109,25 @@ fn part(bytes: &mut [u8], range: Range<u64>) -> Result<&mut [u8]> {
         .ok_or_else(|| Stop::bad("the trace reaches beyond the end of an allocation"))
 }
 
-/// Runs `work` on the live handle and the bytes of an allocation that is named by its captured handles.
-fn with_bytes<T>(
+/// Runs `work` on the live handle and the bytes of an allocation that is named by its captured handles. On another
+/// driver it also gets the block, which knows the resources that have moved out.
+fn with_bytes<T: Default>(
     world: &mut World,
     device: u64,
     memory: u64,
-    work: impl FnOnce(&mut Opaque, u64, &mut [u8]) -> Result<T>,
+    work: impl FnOnce(&mut Opaque, u64, &mut [u8], Option<&Block>) -> Result<T>,
 ) -> Result<T> {
     let unknown = || Stop::bad("the trace has host access to memory that does not exist or cannot be mapped");
     let live = world.objects.find(device, DEVICE_MEMORY, memory).ok_or_else(unknown)?.data;
     let access = |_: &mut World, device: &mut Device| {
         let (allocation, mut outcome) = (device.allocations.get_mut(&live.handle).ok_or_else(unknown)?, None);
-        allocation
-            .edit(&device.gpu, live.handle, |bytes| outcome = Some(work(&mut device.opaque, live.handle, bytes)))?;
+        let block = device.port.as_ref().and_then(|port| port.memory.blocks.get(&live.handle));
+        if block.is_some_and(|block| block.is_opaque) {
+            return Ok(T::default());
+        }
+        allocation.edit(&device.gpu, live.handle, |bytes| {
+            outcome = Some(work(&mut device.opaque, live.handle, bytes, block))
+        })?;
         outcome.ok_or_else(unknown)?
     };
     world.with_device(live.owner as usize, access).ok_or_else(unknown)?
@@ -128,7 +135,7 @@ fn with_bytes<T>(
 
 pub fn write_memory(world: &mut World, packet: &Packet) -> Result<()> {
     let mut writes = Writes::parse(packet.payload).map_err(|error| packet.damage(error))?;
-    with_bytes(world, writes.device, writes.memory, |opaque, memory, bytes| {
+    with_bytes(world, writes.device, writes.memory, |opaque, memory, bytes, block| {
         while let Some((offset, run)) = writes.next_run().map_err(|error| packet.damage(error))? {
             let range = offset..offset + run.len() as u64;
             if opaque.is_followed {
@@ -136,6 +143,7 @@ pub fn write_memory(world: &mut World, packet: &Packet) -> Result<()> {
                 opaque.before_write(memory, bytes, range.clone());
             }
             part(bytes, range)?.copy_from_slice(run);
+            block.iter().for_each(|block| block.mirror(offset, run));
         }
         Ok(())
     })
@@ -143,12 +151,14 @@ pub fn write_memory(world: &mut World, packet: &Packet) -> Result<()> {
 
 /// Whether these ranges hold what they held in the capture.
 pub fn has_checksum(world: &mut World, device: u64, memory: u64, ranges: &[(u64, u64)], hash: u64) -> Result<bool> {
-    with_bytes(world, device, memory, |_, _, bytes| {
+    let differs = with_bytes(world, device, memory, |_, _, bytes, block| {
         let ranges = ranges.iter().map(|&(start, end)| start..end);
         ranges.clone().try_for_each(|range| part(bytes, range).map(drop))?;
+        block.iter().for_each(|block| ranges.clone().for_each(|range| block.gather(bytes, range)));
         // SAFETY: the ranges lie in the mapping.
-        Ok(unsafe { hash_ranges(bytes.as_ptr(), ranges) } == hash)
-    })
+        Ok(unsafe { hash_ranges(bytes.as_ptr(), ranges) } != hash)
+    });
+    Ok(!differs?)
 }
 
 pub unsafe fn copy_image_to_memory(context: &mut Context) -> Result<Next> {

@@ -31,6 +31,7 @@ pub use swapchain::Swapchains;
 
 use crate::Order;
 use crate::call::Call;
+use crate::portability::Adapter;
 use crate::report::{Result, Stop};
 use crate::world::World;
 use ash::vk::ObjectType;
@@ -68,11 +69,18 @@ pub struct Hook {
     claims: Option<fn(&crate::device::Device) -> bool>,
     before: Before,
     after: Option<unsafe fn(&mut Context) -> Result<()>>,
+    /// Comes first, on a device that is not the captured one.
+    adapter: Adapter,
 }
 
 impl Hook {
     pub fn is_none(&self) -> bool {
-        matches!(self.before, Before::Nothing) && self.after.is_none()
+        matches!(self.before, Before::Nothing) && self.after.is_none() && self.adapter.is_none()
+    }
+
+    /// Whether its calls never reach the driver.
+    pub fn is_left_out(&self) -> bool {
+        matches!(self.before, Before::Skip)
     }
 
     fn before(self, run: unsafe fn(&mut Context) -> Result<Next>) -> Self {
@@ -115,6 +123,20 @@ macro_rules! hooks {
 }
 
 pub fn of(name: Name, world: &World) -> Hook {
+    let hook = for_any_device(name, world);
+    if !world.portability.is_active {
+        return hook;
+    }
+    // Nothing reads the answer, and the question may be about something that this driver lacks.
+    if hook.is_none() && name.text().starts_with("vkGet") && name.command().role == Role::Plain {
+        return Hook { before: Before::Skip, ..hook };
+    }
+    let is_serial = world.portability.shares_queues && dispatched_on(name) == ObjectType::QUEUE;
+    let when = if is_serial && hook.when == When::Input { When::Inline } else { hook.when };
+    Hook { when, adapter: Adapter::of(name), ..hook }
+}
+
+fn for_any_device(name: Name, world: &World) -> Hook {
     let at = |when| Hook { when, ..Hook::default() };
     let (input, inline, output) = (at(When::Input), at(When::Inline), at(When::Output));
     let (skip, compile) = (Hook { before: Before::Skip, ..inline }, Hook { compiles: true, ..input });

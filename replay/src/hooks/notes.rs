@@ -10,6 +10,7 @@ use vktape_format::note::Note;
 pub fn take_note(world: &mut World, note: Note, packet: &Packet) -> Result<()> {
     match note {
         Note::Gpu(gpu) => drop(world.captured_gpus.insert(gpu.handle, gpu)),
+        Note::Traits(traits) => drop(world.portability.noted.insert(packet.thread, traits)),
         Note::HasChecksums => world.checked.has_checksums = true,
         Note::Inexact { reason } => world.say_once(format_args!("the trace may be inexact: {reason}")),
         Note::UnknownCommand { name } => world.say_once(format_args!("the trace lacks any calls of {name}")),

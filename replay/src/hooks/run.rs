@@ -119,6 +119,10 @@ pub fn admit(world: &mut World, call: &mut Call, schema: &Schema) -> Result<()> 
 
 pub fn before(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<Step> {
     let (name, owner) = (call.rule.name, call.resolved.owner.unwrap_or(usize::MAX));
+    // SAFETY: the table has each adapter for its own commands, and the decoder has made the arguments.
+    if !unsafe { call.rule.hook.adapter.before(world, call, output) }? {
+        return Ok(Step::Done(None));
+    }
     // SAFETY: the table has each hook for its own commands, and the decoder has made the arguments.
     let next = unsafe {
         match call.rule.hook.before {
@@ -151,6 +155,8 @@ pub fn before(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Re
 }
 
 pub fn after(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<()> {
+    // SAFETY: as in `before`.
+    unsafe { call.rule.hook.adapter.after(world, call, output) }?;
     if let (Some(run), Some(owner)) = (call.rule.hook.after, call.resolved.owner) {
         // SAFETY: as in `before`.
         let run = |world: &mut _, device: &mut _| unsafe { run(&mut Context { world, device, call, output }) };

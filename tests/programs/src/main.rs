@@ -34,6 +34,7 @@ mod memory;
 mod opaque;
 mod pipelines;
 mod polling;
+mod portability;
 mod swapchains;
 mod threads;
 mod tools;
@@ -57,6 +58,7 @@ const TOPICS: &[&[Program]] = &[
     opaque::rays::PROGRAMS,
     pipelines::PROGRAMS,
     polling::PROGRAMS,
+    portability::PROGRAMS,
     swapchains::PROGRAMS,
     threads::PROGRAMS,
     tools::PROGRAMS,

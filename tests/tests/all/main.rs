@@ -22,6 +22,7 @@ mod memory;
 mod opaque;
 mod order;
 mod pipelines;
+mod portability;
 mod real_programs;
 mod replay_flags;
 mod swapchains;

@@ -204,12 +204,8 @@ unsafe fn device_fault_extension(next: &Next, call: Call) -> Option<u64> {
     unsafe {
         match call.id() {
             vkEnumerateDeviceExtensionProperties::ID => {
-                let own =
-                    Some(call.get::<vkEnumerateDeviceExtensionProperties>()).filter(|own| own.pLayerName.is_null())?;
-                let (mut all, mut count) = (vec![vk::ExtensionProperties::default(); 1024], 1024u32);
-                let (pPropertyCount, pProperties) = (Ptr::to(&raw mut count), Ptr::to(all.as_mut_ptr()));
-                _ = next.call(vkEnumerateDeviceExtensionProperties { pPropertyCount, pProperties, ..own });
-                all.truncate(count as usize);
+                let own: vkEnumerateDeviceExtensionProperties = call.get();
+                let mut all = driver_extensions(next, own)?;
                 all.retain(|known| known.extension_name_as_c_str() != Ok(ash::ext::device_fault::NAME));
                 all.push(extension(ash::ext::device_fault::NAME));
                 Some(enumerate(&all, own.pPropertyCount, own.pProperties))
@@ -232,6 +228,24 @@ unsafe fn device_fault_extension(next: &Next, call: Call) -> Option<u64> {
             _ => None,
         }
     }
+}
+
+/// `None` if the call asks for a layer's.
+///
+/// # Safety
+/// The call is in progress.
+pub unsafe fn driver_extensions(
+    next: &Next,
+    call: vkEnumerateDeviceExtensionProperties,
+) -> Option<Vec<vk::ExtensionProperties>> {
+    call.pLayerName.is_null().then(|| {
+        let (mut all, mut count) = (vec![vk::ExtensionProperties::default(); 1024], 1024u32);
+        let (pPropertyCount, pProperties) = (Ptr::to(&raw mut count), Ptr::to(all.as_mut_ptr()));
+        // SAFETY: the array has room for the count.
+        _ = unsafe { next.call(vkEnumerateDeviceExtensionProperties { pPropertyCount, pProperties, ..call }) };
+        all.truncate(count as usize);
+        all
+    })
 }
 
 unsafe fn report_fault(next: &Next, call: vkGetDeviceFaultInfoEXT) -> u64 {

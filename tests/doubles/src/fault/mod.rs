@@ -1,8 +1,10 @@
 //! The fault layer, `VK_LAYER_VKTAPE_fault`: it sits on a real driver and does what [`crate::orders`] say.
 //!
-//! Beyond the effects that happen inside a call, it has those of [`execution`], [`differences`] and [`opaque`].
+//! Beyond the effects that happen inside a call, it has those of [`execution`], [`differences`], [`disguise`] and
+//! [`opaque`].
 
 mod differences;
+mod disguise;
 mod execution;
 mod next;
 mod opaque;
@@ -16,7 +18,10 @@ use vktape_format::api::abi::{Args, Handler, Ptr};
 use vktape_format::api::{Facts, Name, args};
 
 static ORDERS: LazyLock<Orders> = LazyLock::new(|| {
-    Orders::from_variable("VKTAPE_FAULT", &[&execution::EFFECTS[..], &differences::EFFECTS, &opaque::EFFECTS].concat())
+    Orders::from_variable(
+        "VKTAPE_FAULT",
+        &[&execution::EFFECTS[..], &differences::EFFECTS, &disguise::EFFECTS, &opaque::EFFECTS].concat(),
+    )
 });
 
 struct Layer;
@@ -55,7 +60,8 @@ impl Handler for Layer {
                     args::vkCreateDevice::ID => next::create_device(call),
                     _ => {
                         let next = Next::of(call.object());
-                        let result = opaque::answer(&next, call)
+                        let result = disguise::answer(&next, call)
+                            .or_else(|| opaque::answer(&next, call))
                             .or_else(|| differences::answer(&next, call))
                             .or_else(|| execution::answer(&next, call, orders));
                         result.unwrap_or_else(|| next.pass(call))

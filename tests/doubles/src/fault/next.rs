@@ -1,6 +1,6 @@
 //! What lies below the fault layer, for each instance and device.
 
-use super::{differences, execution};
+use super::{differences, disguise, execution};
 use crate::call::{self, Call};
 use ash::vk;
 use parking_lot::RwLock;
@@ -34,6 +34,7 @@ pub struct Next {
     functions: Vec<u64>,
     pub execution: execution::State,
     pub differences: differences::State,
+    pub disguise: disguise::State,
 }
 
 /// By dispatch key. An entry stays until its key is used again.
@@ -54,8 +55,10 @@ impl Next {
                 let text = CString::new(name.text()).expect("a name has no NUL");
                 proc_address(handle, Ptr::to(text.as_ptr()))
             };
-            let (functions, (execution, differences)) = (Name::all().map(function).collect(), Default::default());
-            ALL.write().insert(*(handle as *const u64), Self { handle, functions, execution, differences }.into());
+            let (functions, (execution, differences, disguise)) =
+                (Name::all().map(function).collect(), Default::default());
+            ALL.write()
+                .insert(*(handle as *const u64), Self { handle, functions, execution, differences, disguise }.into());
         }
     }
 
@@ -120,7 +123,8 @@ pub unsafe fn create_device(call: Call) -> u64 {
         let link = &*take_link(info.p_next, vk::StructureType::LOADER_DEVICE_CREATE_INFO);
         let mut extensions = slice(info.pp_enabled_extension_names, info.enabled_extension_count).to_vec();
         extensions.retain(|&name| CStr::from_ptr(name) != ash::ext::device_fault::NAME);
-        let info = info.enabled_extension_names(&extensions);
+        let mut info = info.enabled_extension_names(&extensions);
+        disguise::device(&mut info);
         own.pCreateInfo = Ptr::to(&info);
         let instance = Next::of(own.physicalDevice).handle;
         let create = (link.instance_proc_address)(instance, Ptr::to(c"vkCreateDevice".as_ptr()));

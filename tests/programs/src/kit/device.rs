@@ -21,6 +21,8 @@ pub struct Setup {
     pub extensions: Vec<&'static CStr>,
     pub features: vk::PhysicalDeviceFeatures,
     pub device_addresses: bool,
+    /// Whether the device also gets a queue of each family after the first.
+    pub all_families: bool,
     pub more_features: Vec<&'static mut dyn vk::ExtendsDeviceCreateInfo>,
 }
 
@@ -51,9 +53,12 @@ impl Setup {
         if let Some(missing) = self.extensions.iter().find(|name| !is_offered(name)) {
             unsupported(missing);
         }
-        let priorities =
-            vec![1.0; instance.get_physical_device_queue_family_properties(physical)[0].queue_count as usize];
-        let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&priorities)];
+        let families = instance.get_physical_device_queue_family_properties(physical);
+        let priorities = vec![1.0; families[0].queue_count as usize];
+        let mut queues = vec![vk::DeviceQueueCreateInfo::default().queue_priorities(&priorities)];
+        for family in (1..families.len() as u32).filter(|_| self.all_families) {
+            queues.push(queues[0].queue_family_index(family).queue_priorities(&[1.0]));
+        }
         let mut features_1_2 = vk::PhysicalDeviceVulkan12Features::default()
             .timeline_semaphore(true)
             .imageless_framebuffer(true)
