@@ -24,6 +24,7 @@ use vktape_format::codec::decode::Arena;
 use vktape_format::codec::tree::Node;
 use vktape_format::codec::visit;
 use vktape_format::note::{Claim, Note};
+use vktape_format::read::Unmerged;
 use vktape_format::{Packet, PacketKind, Reader};
 
 /// A hand-over takes about this long.
@@ -143,20 +144,14 @@ impl Dispatcher {
     /// Gives the recorders every recording call up to the next call of another sort.
     #[inline(never)]
     fn record_unmerged(&mut self, reader: &mut Reader) -> Result<()> {
-        let Self { world, recorders: Some(recorders), rules, recorded, post, .. } = self else { return Ok(()) };
-        reader.take_unmerged(recorded, |call| {
-            let (Some(Some(rule)), id) =
-                (rules.get(usize::from(call.tag.0)), supervisor::unmerged_id(call.thread, call.number))
-            else {
-                return Ok(());
-            };
-            if recorders.take(world, id, rule.name, call.thread, call.payload, post)?
-                || rule.name.text().contains("Debug")
-            {
-                return Ok(());
+        let Self { world, recorders: Some(recorders), recorded, post, .. } = self else { return Ok(()) };
+        reader.take_unmerged(recorded, |calls| {
+            let is_taken = recorders.take(world, supervisor::unmerged_id(calls.thread, calls.number), &calls, post)?;
+            if is_taken {
+                Ok(())
+            } else {
+                Err(Stop::bad("a recording call names a command buffer that does not exist"))
             }
-            Err(Stop::bad("its command buffer does not exist, or this driver lacks the command")
-                .at(supervisor::id_of(id), rule.name.text()))
         })
     }
 
@@ -231,7 +226,9 @@ impl Dispatcher {
             (usize::from(packet.tag.0), packet.command.ok_or_else(|| packet.damage("it has no command"))?);
         self.rules.resize(self.rules.len().max(index + 1), None);
         self.recorded.resize(self.rules.len(), false);
-        self.rules[index] = Some(Rule::of(command, &self.world)?);
+        let name = self.rules[index].insert(Rule::of(command, &self.world)?).name;
+        self.finish_recordings()?;
+        self.recorders.iter_mut().for_each(|recorders| recorders.learn(packet.tag, name));
         Ok(())
     }
 
@@ -248,7 +245,14 @@ impl Dispatcher {
         self.recorded[tag] |= rule.briefness >= PROVED_BRIEF || self.workers.limit == 1 || self.recorders.is_some();
         self.is_recording = match &mut self.recorders {
             Some(recorders) => {
-                recorders.take(&self.world, packet.id, rule.name, packet.thread, packet.payload, self.post)?
+                let call = Unmerged {
+                    thread: packet.thread,
+                    number: 0,
+                    tag: packet.tag,
+                    payload: packet.payload,
+                    following: &[],
+                };
+                recorders.take(&self.world, packet.id, &call, self.post)?
             }
             None if (is_brief || self.recorded[tag]) && self.workers.busy < self.workers.limit => {
                 let call = (packet.id, rule.name, packet.payload);

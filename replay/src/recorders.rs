@@ -3,6 +3,7 @@
 //! Every other call first waits for all runs. So nothing that a recorder reads changes while it has work, and a call
 //! that names another pool's command buffer, which has a hook, finds that one recorded.
 
+use crate::hooks::{is_dispensable, lacks_command};
 use crate::recording::{Refusal, Target, Targets};
 use crate::report::{Result, Stop};
 use crate::supervisor::{self, Post};
@@ -10,22 +11,33 @@ use crate::workers::STACK_BYTES;
 use crate::world::World;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use foldhash::HashMap;
+use std::sync::Arc;
 use vktape_format::api::Name;
 use vktape_format::codec::decode::Arena;
+use vktape_format::file::packet::Tag;
+use vktape_format::read::{Unmerged, calls_in};
 
-/// A run is sent when it has this many calls; a recorder may be this many runs behind.
-const RUN_CALLS: usize = 1024;
-const BACKLOG: usize = 16;
+/// A run is sent when it has this many bytes; a recorder may be this many runs behind.
+const RUN_BYTES: usize = 48 << 10;
+const BACKLOG: usize = 32;
 const POOLS_KEPT: usize = 4096;
-/// Fewer calls than this are not worth waking a thread for.
-const FEW_CALLS: usize = 64;
+/// A run of fewer bytes than this is not worth waking a thread for.
+const FEW_BYTES: usize = 4 << 10;
 
-/// Calls on one command buffer: each one's id, name and the end of its payload.
+/// A call, and where its payload and the calls that follow it end in the run's bytes.
+struct Entry {
+    id: u64,
+    tag: Tag,
+    ends: [usize; 2],
+}
+
+/// Calls on one command buffer.
 #[derive(Default)]
 struct Run {
     target: Option<Target>,
-    calls: Vec<(u64, Name, u32)>,
-    payloads: Vec<u8>,
+    names: Arc<Vec<Option<Name>>>,
+    entries: Vec<Entry>,
+    bytes: Vec<u8>,
     failure: Option<Stop>,
 }
 
@@ -35,13 +47,17 @@ unsafe impl Send for Run {}
 impl Run {
     fn record(&self, arena: &mut Arena, post: &Post) -> Result<()> {
         let (Some(target), mut start) = (&self.target, 0) else { return Ok(()) };
-        for &(id, name, end) in &self.calls {
-            let payload = &self.payloads[std::mem::replace(&mut start, end as usize)..end as usize];
-            // SAFETY: see `Send`; a pool's runs all go to one thread.
-            if let Err(Refusal::Damaged(error)) = unsafe { target.record((id, name, payload), false, arena, post) } {
-                return Err(
-                    Stop::bad(format_args!("the trace is damaged: {error}")).at(supervisor::id_of(id), name.text())
-                );
+        for &Entry { id, tag, ends: [middle, end] } in &self.entries {
+            let first = (tag, &self.bytes[std::mem::replace(&mut start, end)..middle]);
+            for (id, (tag, payload)) in (id..).zip(std::iter::once(first).chain(calls_in(&self.bytes[middle..end]))) {
+                let Some(&Some(name)) = self.names.get(usize::from(tag.0)) else { continue };
+                // SAFETY: see `Send`; a pool's runs all go to one thread.
+                let stop = match unsafe { target.record((id, name, payload), false, arena, post) } {
+                    Err(Refusal::Damaged(error)) => Stop::bad(format_args!("the trace is damaged: {error}")),
+                    Err(Refusal::Missing) if !is_dispensable(name) => lacks_command(),
+                    _ => continue,
+                };
+                return Err(stop.at(supervisor::id_of(id), name.text()));
             }
         }
         Ok(())
@@ -57,6 +73,8 @@ struct Recorder {
 
 pub struct Recorders {
     recorders: Vec<Recorder>,
+    /// By tag.
+    names: Arc<Vec<Option<Name>>>,
     targets: Targets,
     /// The pool of the latest call, and its recorder.
     latest: (u64, usize),
@@ -74,6 +92,7 @@ impl Recorders {
         let recorders = std::iter::repeat_with(Recorder::default).take(threads).collect();
         Self {
             recorders,
+            names: Arc::default(),
             targets: Targets::default(),
             latest: (0, 0),
             pools: HashMap::default(),
@@ -85,37 +104,36 @@ impl Recorders {
         }
     }
 
-    /// Takes a recording call that has no hook. Says whether it did.
-    #[inline(always)]
-    pub fn take(
-        &mut self,
-        world: &World,
-        id: u64,
-        name: Name,
-        thread: u32,
-        payload: &[u8],
-        post: &Post,
-    ) -> Result<bool> {
-        let Some(target) = self.targets.of(world, thread, payload).filter(|target| target.has(name)) else {
-            return Ok(false);
-        };
+    /// For before a command's first call. The runs that are being filled have been sent.
+    pub fn learn(&mut self, tag: Tag, name: Name) {
+        let (names, index) = (Arc::make_mut(&mut self.names), usize::from(tag.0));
+        names.resize(names.len().max(index + 1), None);
+        names[index] = Some(name);
+    }
+
+    /// Takes recording calls that have no hook, unless their command buffer does not exist. `id` is the first one's.
+    pub fn take(&mut self, world: &World, id: u64, calls: &Unmerged, post: &Post) -> Result<bool> {
+        let Some(target) = self.targets.of(world, calls.thread, calls.payload) else { return Ok(false) };
         if !std::mem::replace(&mut self.has_calls, true) || self.latest.0 != target.pool {
             let next = self.pools.len() % self.recorders.len();
             self.latest = (target.pool, *self.pools.entry(target.pool).or_insert(next));
         }
         let (captured, index) = (target.captured, self.latest.1);
         let mut run = &mut self.recorders[index].filling;
-        if run.target.as_ref().is_none_or(|own| own.captured != captured)
-            || run.calls.len() == RUN_CALLS
-            || run.payloads.len() > RUN_CALLS << 10
-        {
+        if run.target.as_ref().is_none_or(|own| own.captured != captured) {
             let target = *target;
             self.send(index, post)?;
             run = &mut self.recorders[index].filling;
-            run.target = Some(target);
+            (run.target, run.names) = (Some(target), self.names.clone());
         }
-        run.payloads.extend_from_slice(payload);
-        run.calls.push((id, name, run.payloads.len() as u32));
+        let ends = [calls.payload, calls.following].map(|bytes| {
+            run.bytes.extend_from_slice(bytes);
+            run.bytes.len()
+        });
+        run.entries.push(Entry { id, tag: calls.tag, ends });
+        if run.bytes.len() >= RUN_BYTES {
+            self.send(index, post)?;
+        }
         Ok(true)
     }
 
@@ -143,7 +161,7 @@ impl Recorders {
             self.recycle(run)?;
         }
         let mut run = std::mem::replace(&mut self.recorders[index].filling, self.spare.pop().unwrap_or_default());
-        let is_worth = run.calls.len() >= FEW_CALLS || (self.recorders[index].has_sent && !run.calls.is_empty());
+        let is_worth = run.bytes.len() >= FEW_BYTES || (self.recorders[index].has_sent && !run.entries.is_empty());
         if is_worth && self.recorders[index].inbox.is_none() {
             self.recorders[index].inbox = self.hire(index);
         }
@@ -164,8 +182,8 @@ impl Recorders {
     fn recycle(&mut self, mut run: Run) -> Result<()> {
         let failure = run.failure.take();
         run.target = None;
-        run.calls.clear();
-        run.payloads.clear();
+        run.entries.clear();
+        run.bytes.clear();
         self.spare.push(run);
         failure.map_or(Ok(()), Err)
     }

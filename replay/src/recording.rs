@@ -30,8 +30,10 @@ pub enum Refusal {
     Damaged(CodecError),
     /// It names something that does not exist, and was to be refused for that.
     UnknownHandle,
-    /// It needs something that only the program had, or a command that the driver lacks.
+    /// It needs something that only the program had.
     LeftOut,
+    /// The driver lacks the command.
+    Missing,
 }
 
 struct Handles<'a> {
@@ -99,17 +101,15 @@ impl Target {
         if handles.names_nothing && is_strict {
             return Err(Refusal::UnknownHandle);
         }
-        if decoded.needs_host || handles.names_stand_in || function.is_null() {
+        if function.is_null() {
+            return Err(Refusal::Missing);
+        }
+        if decoded.needs_host || handles.names_stand_in {
             return Err(Refusal::LeftOut);
         }
         // SAFETY: the function is this command's, and the decoder has made its arguments.
         unsafe { Task { id, name, function, args: decoded.args }.run(post) };
         Ok(())
-    }
-
-    pub fn has(&self, name: Name) -> bool {
-        // SAFETY: a target is asked only while it is valid.
-        !unsafe { &*self.functions }.get(name).is_null()
     }
 }
 

@@ -119,6 +119,29 @@ impl Lane {
         true
     }
 
+    /// Passes over the whole, `wanted` calls before the time `limit` that have the head's first handle and empty
+    /// Outputs. Gives their number, and their place for [`Self::bytes`].
+    pub fn skip_calls_like_head(&mut self, wanted: &[bool], limit: u64) -> (u64, Range<usize>) {
+        let (handle, start) = (self.payload().first_chunk::<8>().copied(), self.at);
+        let (mut rest, mut time, mut count) = (&self.chunk[start..], self.time, 0);
+        while let Some(input @ Fragment { more: false, .. }) = Fragment::parse(rest)
+            && wanted.get(usize::from(input.tag.0)) == Some(&true)
+            && time.saturating_add(input.step.into()) < limit
+            && let Some((payload, after)) = rest[Fragment::SIZE..].split_at_checked(input.length.into())
+            && payload.first_chunk() == handle.as_ref()
+            && let Some(Fragment { length: 0, tag: Tag::OUTPUT, more: false, step }) = Fragment::parse(after)
+        {
+            (rest, count) = (&after[Fragment::SIZE..], count + 1);
+            time = time.saturating_add(u64::from(input.step) + u64::from(step));
+        }
+        (self.at, self.time) = (self.chunk.len() - rest.len(), time);
+        (count, start..self.at)
+    }
+
+    pub fn bytes(&self, place: Range<usize>) -> &[u8] {
+        &self.chunk[place]
+    }
+
     /// The time of the first packet at hand that is not part of a call with one of the `wanted` tags.
     pub fn first_other_time(&mut self, wanted: &[bool]) -> u64 {
         let Some(head) = &self.head else { return u64::MAX };
@@ -136,6 +159,7 @@ impl Lane {
         for mut bytes in std::iter::once(&self.chunk[self.at..]).chain(self.waiting.iter().map(Vec::as_slice)) {
             while !found && let Some(Fragment { length, tag, step, .. }) = Fragment::parse(bytes) {
                 let (payload, rest) = bytes[Fragment::SIZE..].split_at_checked(length.into()).unwrap_or_default();
+                crate::memory::prefetch(rest.as_ptr().wrapping_add(1024));
                 (bytes, time) = (rest, time.saturating_add(step.into()));
                 match tag {
                     Tag::CLOCK => time = time.max(payload.try_into().map_or(0, u64::from_le_bytes)),

@@ -8,7 +8,7 @@ mod source;
 
 pub use ending::{Ending, signal_name, stop_reason};
 pub use preload::Preloaded;
-pub use runs::Unmerged;
+pub use runs::{Unmerged, calls_in};
 
 use crate::file::Start;
 use crate::file::header::Header;

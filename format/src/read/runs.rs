@@ -2,7 +2,7 @@
 
 use super::Reader;
 use crate::Damage;
-use crate::file::packet::Tag;
+use crate::file::packet::{Fragment, Tag};
 use std::cmp::Reverse;
 
 /// A call whose id is not known, since that depends on the merge.
@@ -12,6 +12,19 @@ pub struct Unmerged<'a> {
     pub number: u64,
     pub tag: Tag,
     pub payload: &'a [u8],
+    /// The calls right after it that have the same first handle, for [`calls_in`].
+    pub following: &'a [u8],
+}
+
+/// The tag and the payload of each call in [`Unmerged::following`].
+#[inline]
+pub fn calls_in(mut following: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
+    std::iter::from_fn(move || {
+        let Fragment { length, tag, .. } = Fragment::parse(following)?;
+        let (payload, rest) = following[Fragment::SIZE..].split_at_checked(length.into())?;
+        following = rest.get(Fragment::SIZE..)?;
+        Some((tag, payload))
+    })
 }
 
 impl Reader {
@@ -66,10 +79,14 @@ impl Reader {
                 if tag == Tag::OUTPUT {
                     lane.open_call = None;
                 } else {
-                    self.calls += 1;
-                    lane.calls += 1;
-                    each(Unmerged { thread: lane.thread, number: lane.calls, tag, payload: lane.payload() })?;
-                    lane.open_call = (!lane.skip_empty_output()).then_some((self.calls, tag.0));
+                    let has_returned = lane.skip_empty_output();
+                    let (count, following) =
+                        if has_returned { lane.skip_calls_like_head(wanted, limit) } else { (0, 0..0) };
+                    let (number, following) = (lane.calls + 1, lane.bytes(following));
+                    each(Unmerged { thread: lane.thread, number, tag, payload: lane.payload(), following })?;
+                    self.calls += 1 + count;
+                    lane.calls += 1 + count;
+                    lane.open_call = (!has_returned).then_some((self.calls, tag.0));
                 }
                 if let Err(what) = lane.advance(is_end) {
                     return Err(self.give_up(what.into()).into());

@@ -26,7 +26,7 @@ pub use memory::{Allocation, write_memory};
 pub use notes::take_note;
 pub use polls::QueryPool;
 pub use present::{end_frame, end_replay};
-pub use run::{Context, Next, Step, admit, after, before};
+pub use run::{Context, Next, Step, admit, after, before, is_dispensable, lacks_command};
 pub use swapchain::Swapchains;
 
 use crate::Order;

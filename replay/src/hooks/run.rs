@@ -9,7 +9,7 @@ use ash::vk::{self, ObjectType};
 use std::ffi::c_void;
 use vktape_format::Packet;
 use vktape_format::api::abi::Word;
-use vktape_format::api::{Facts, ObjectKind, Role, args};
+use vktape_format::api::{Facts, Name, ObjectKind, Role, args};
 use vktape_format::codec::encode::{self, Buffer};
 use vktape_format::codec::tree::Node;
 use vktape_format::codec::visit;
@@ -65,7 +65,12 @@ impl Context<'_> {
     }
 }
 
-fn lacks_command() -> Stop {
+/// Labels and names often come from a layer that the replay does without.
+pub fn is_dispensable(name: Name) -> bool {
+    name.text().contains("Debug")
+}
+
+pub fn lacks_command() -> Stop {
     Stop::unsupported("this driver lacks the command")
 }
 
@@ -147,8 +152,7 @@ pub fn before(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Re
         Next::Did(result) => Ok(Step::Done(Some(result.into_word()))),
         Next::Driver => match world.owners.get(owner).and_then(Owner::functions).map(|functions| functions.get(name)) {
             Some(function) if !function.is_null() => Ok(Step::Driver(function)),
-            // Labels and names often come from a layer that the replay does without.
-            _ if name.text().contains("Debug") => Ok(Step::Done(None)),
+            _ if is_dispensable(name) => Ok(Step::Done(None)),
             _ => Err(lacks_command()),
         },
     }
