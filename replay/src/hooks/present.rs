@@ -204,7 +204,9 @@ pub unsafe fn present(context: &mut Context) -> Result<Next> {
             device.pass(given.queue, &[], &[], fence)?;
         }
         // A software driver's present returns when the image is drawn, and programs come to rely on that.
-        if (device.gpu.physical.is_software() || context.output.is_none()) && !device.signals.is_gated() {
+        let was_software = device.port.as_ref().is_some_and(|port| port.was_software);
+        if (was_software || device.gpu.physical.is_software() || context.output.is_none()) && !device.signals.is_gated()
+        {
             device.catch_up()?;
         }
     }

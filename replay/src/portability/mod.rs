@@ -48,6 +48,9 @@ const DISPENSABLE: [&CStr; 5] = [
     c"VK_EXT_validation_cache",
 ];
 
+/// The vendor ids of lavapipe and SwiftShader.
+const SOFTWARE_VENDORS: [u32; 2] = [0x1_0005, 0x1ae0];
+
 #[derive(Default)]
 pub struct Portability {
     pub trace: Option<PathBuf>,
@@ -66,6 +69,8 @@ pub struct Port {
     ownership: ownership::Ownership,
     /// Whether device addresses must be the captured ones.
     pub keeps_addresses: bool,
+    /// Whether the captured driver ran on the processor.
+    pub was_software: bool,
 }
 
 fn say_adapted(world: &mut World, what: impl std::fmt::Display) {
@@ -154,8 +159,10 @@ pub unsafe fn fit(
             say_adapted(world, format_args!("this device lacks {kind} that the trace shows no need of: {names}"));
         }
     }
+    let was_software =
+        world.captured_gpus.values().any(|gpu| gpu.name == captured.name && SOFTWARE_VENDORS.contains(&gpu.vendor_id));
     let keeps_addresses = survey.address_use.is_some();
-    Ok(Some(Box::new(Port { memory, queues, ownership: Default::default(), keeps_addresses })))
+    Ok(Some(Box::new(Port { memory, queues, ownership: Default::default(), keeps_addresses, was_software })))
 }
 
 fn lacks(what: impl std::fmt::Display) -> Stop {

@@ -127,12 +127,13 @@ fn traces_go_both_ways_between_the_two_lavapipes() {
     }
 }
 
+/// On lavapipe it gets the same image every time, and rewrites that image's uniforms as soon as the present returns.
 #[test]
-fn vkcube_draws_the_same_frame_in_a_cards_memory() {
+fn vkcube_draws_the_same_frames_on_a_card() {
     let source = Rig::lavapipe().display();
     source.capture("--checksums", "vkcube --c 5").exits(0);
     // Padded rows would change how this layer's linear texture is sampled.
-    let rig = carry(&source, Rig::lavapipe().fault(&CARD.replace("row-padding=32", "")));
+    let rig = carry(&source, Rig::lavapipe().fault(&CARD.replace("row-padding=32", "discrete")));
     let (finished, report) = rig.replay("--verify");
     finished.exits(0).says("adapted: memory type 0 is 2 here").says("adapted: queue family 0 is 2 here");
     assert_eq!(report["checked"]["frames"], 5);

@@ -3,6 +3,7 @@
 //! | Effect | The driver |
 //! |---|---|
 //! | `other-memory` | Has a graphics card's four memory types. Optimal images need the one that cannot be mapped. |
+//! | `discrete` | Says that it is a graphics card, whose presents need not wait for the work. |
 //! | `alignment=N`, `granularity=N` | Has this alignment for every resource, or this `bufferImageGranularity`. |
 //! | `image-padding=N`, `row-padding=N` | Needs N more bytes for an image, or N more texels for a row of a linear one. |
 //! | `families=N` | Has families for graphics, transfers and compute, in that order from index N round. |
@@ -22,8 +23,17 @@ use vktape_format::api::abi::{Args, Ptr, Word};
 use vktape_format::api::args::*;
 use vktape_format::api::{find_in_chain, slice};
 
-pub const EFFECTS: [&str; 8] =
-    ["other-memory", "alignment", "granularity", "image-padding", "row-padding", "families", "lone-submits", "lean"];
+pub const EFFECTS: [&str; 9] = [
+    "other-memory",
+    "discrete",
+    "alignment",
+    "granularity",
+    "image-padding",
+    "row-padding",
+    "families",
+    "lone-submits",
+    "lean",
+];
 const LACKED: [&CStr; 2] = [ash::khr::push_descriptor::NAME, ash::ext::external_memory_host::NAME];
 
 #[derive(Default)]
@@ -77,6 +87,9 @@ unsafe fn abilities(next: &Next, call: Call) -> Option<u64> {
                 let own: &mut vk::PhysicalDeviceProperties =
                     filled(next, call, output(), id == vkGetPhysicalDeviceProperties2::ID);
                 own.driver_version += 1;
+                if setting("discrete").is_some() {
+                    own.device_type = vk::PhysicalDeviceType::DISCRETE_GPU;
+                }
                 own.limits.buffer_image_granularity =
                     setting("granularity").unwrap_or(own.limits.buffer_image_granularity);
                 if is_lean {
