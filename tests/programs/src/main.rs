@@ -13,12 +13,8 @@ macro_rules! programs {
     };
 }
 
-/// The code of a file in `shaders/`.
-macro_rules! spirv {
-    ($name:literal) => {
-        ash::util::read_spv(&mut std::io::Cursor::new(include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))).unwrap()
-    };
-}
+#[macro_use]
+mod spirv;
 
 mod kit;
 
