@@ -14,9 +14,13 @@ pub struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Read and check every block of a large trace too, instead of trusting its stored totals
+    #[arg(long)]
+    check: bool,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let summary = Summary::of(&mut open_trace(&arguments.file)?, &mut Progress::new("Reading").into_fn());
+    let summarize = if arguments.check { Summary::of } else { Summary::quick };
+    let summary = summarize(&mut open_trace(&arguments.file)?, &mut Progress::new("Reading").into_fn());
     if arguments.json { print_with(|out| info::json(&summary, out)) } else { print(info::text(&summary)) }
 }

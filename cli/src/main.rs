@@ -1,6 +1,7 @@
 //! The `vktape` command: a module for each subcommand, which holds its arguments and its messages.
 
 mod capture;
+mod compress;
 mod crash;
 mod dump;
 mod info;
@@ -30,6 +31,8 @@ enum Command {
     Crash(crash::Arguments),
     /// Shrink a failing trace to the few calls that still fail in the same way
     Reduce(reduce::Arguments),
+    /// Copy a trace with another compression
+    Compress(compress::Arguments),
     /// Register the layer for this user, to capture without the launcher
     Install,
     /// Remove what `install` registered
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Command::Dump(arguments) => dump::run(arguments),
         Command::Crash(arguments) => crash::run(arguments),
         Command::Reduce(arguments) => reduce::run(arguments),
+        Command::Compress(arguments) => compress::run(arguments),
         Command::Install => install::install(),
         Command::Uninstall => install::uninstall(),
     })

@@ -87,6 +87,11 @@ impl Selection {
         is_selected
     }
 
+    /// No packet of an earlier frame is picked.
+    pub fn first_frame(&self) -> u64 {
+        self.filter.frames.as_ref().map_or(1, Ranges::first)
+    }
+
     /// Whether nothing after this packet can be picked.
     #[inline]
     pub fn is_over(&self, packet: &Packet) -> bool {

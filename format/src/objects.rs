@@ -239,6 +239,22 @@ impl Tracker {
         Ok(mentions)
     }
 
+    /// Takes note of an Input of which an index has kept only the handles.
+    pub(crate) fn recall_input(&mut self, thread: u32, role: Role, handles: &[(ObjectKind, u64)]) {
+        let call = self.open.entry(thread).insert_entry(CallScope::new(role)).into_mut();
+        for &(kind, handle) in handles.iter().filter(|pair| pair.1 != 0) {
+            self.objects.mention(call, kind, handle);
+        }
+        self.objects.ended.clear();
+    }
+
+    pub(crate) fn recall_output(&mut self, schema: &Schema, thread: u32, handles: &[(ObjectKind, u64)]) {
+        let Some(call) = self.open.remove(&thread) else { return };
+        for &(kind, handle) in handles.iter().filter(|pair| pair.1 != 0) {
+            self.objects.produce(schema, &call, kind, handle, ());
+        }
+    }
+
     /// The handle of the device that the latest Input or Output was on, or 0.
     pub fn device(&self) -> u64 {
         self.device

@@ -1,16 +1,37 @@
 //! What a whole trace adds up to.
 
 use crate::file::Start;
+use crate::file::packet::Tag;
 use crate::note::{Gpu, Note};
 use crate::read::Ending;
+use crate::schema::CommandDef;
 use crate::{Damage, Packet, PacketKind, Reader};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+
+/// [`Summary::quick`] reads and checks a smaller file whole.
+pub const ALWAYS_CHECKED_BYTES: u64 = 64 << 20;
 
 pub struct Summary {
     pub start: Start,
     pub ending: Ending,
     pub damage: Option<Damage>,
+    /// Whether every block was read. If not, the totals are those that the trace has stored, and damage can hide.
+    pub is_checked: bool,
     pub file_bytes: u64,
+    pub totals: Totals,
+}
+
+impl std::ops::Deref for Summary {
+    type Target = Totals;
+
+    fn deref(&self) -> &Totals {
+        &self.totals
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
     pub calls: u64,
     pub frames: u64,
     pub submits: u64,
@@ -38,6 +59,18 @@ pub fn is_submit(command: &str) -> bool {
 }
 
 impl Summary {
+    /// What a closed trace says of itself, without a look at its blocks. The reader must have given no packet.
+    pub fn stored(reader: &mut Reader) -> Option<Self> {
+        let totals = reader.stored_totals()?;
+        Some(Self { is_checked: false, totals, ..Self::empty(reader) })
+    }
+
+    /// The stored summary of a large trace that has one, and otherwise [`Self::of`].
+    pub fn quick(reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Self {
+        let stored = Self::stored(reader).filter(|summary| summary.file_bytes >= ALWAYS_CHECKED_BYTES);
+        stored.unwrap_or_else(|| Self::of(reader, progress))
+    }
+
     /// Reads the rest of the trace, telling `progress` now and then how many bytes are done, and of how many.
     pub fn of(reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Self {
         Self::of_each(reader, progress, |_| Ok(()))
@@ -49,62 +82,63 @@ impl Summary {
         progress: &mut dyn FnMut(u64, u64),
         mut each: impl FnMut(&Packet) -> Result<(), Damage>,
     ) -> Self {
-        let mut summary = Self {
-            start: reader.start().clone(),
-            ending: reader.ending(),
-            damage: None,
-            file_bytes: reader.progress().1,
-            calls: 0,
-            frames: 0,
-            submits: 0,
-            unfinished: 0,
-            duration_ns: 0,
-            memory_bytes: 0,
-            threads: BTreeMap::new(),
-            gpus: Vec::new(),
-            hidden_extensions: BTreeMap::new(),
-            unknown_structs: BTreeSet::new(),
-            unknown_commands: BTreeSet::new(),
-            inexact: BTreeSet::new(),
-            listed_gpus: BTreeMap::new(),
-        };
-        let outcome = reader.for_each(progress, |packet| each(packet).map(|()| summary.add(packet)));
+        let mut summary = Self::empty(reader);
+        let outcome = reader.for_each(progress, |packet| each(packet).map(|()| summary.totals.add(packet)));
         summary.damage = outcome.err();
         summary
+    }
+
+    fn empty(reader: &Reader) -> Self {
+        let (start, ending, file_bytes) = (reader.start().clone(), reader.ending(), reader.progress().1);
+        Self { start, ending, damage: None, is_checked: true, file_bytes, totals: Totals::default() }
     }
 
     /// Whether the trace holds a whole run that ended in good order.
     pub fn is_complete(&self) -> bool {
         self.damage.is_none() && matches!(self.ending, Ending::Exited(_))
     }
+}
 
+impl Totals {
     fn add(&mut self, packet: &Packet) {
         self.duration_ns = packet.time_ns;
         match packet.kind {
             PacketKind::Input => {
-                self.calls += 1;
-                self.unfinished += 1;
-                self.submits += u64::from(packet.command.is_some_and(|command| is_submit(&command.canonical)));
+                packet.command.into_iter().for_each(|command| self.add_input(command));
                 self.threads.entry(packet.thread).or_default();
             }
-            PacketKind::Output => {
-                self.unfinished -= 1;
-                self.frames += u64::from(packet.ends_frame());
-            }
+            PacketKind::Output => self.add_output(packet.tag),
             PacketKind::Memory => self.memory_bytes += packet.payload.len() as u64,
-            PacketKind::Note => match Note::from_bytes(packet.payload) {
-                Some(Note::Thread { name, .. }) => drop(self.threads.insert(packet.thread, name)),
-                Some(Note::Gpu(gpu)) => drop(self.listed_gpus.insert(gpu.handle, gpu)),
-                Some(Note::GpuUsed { handle }) => {
-                    let is_new = |gpu: &&Gpu| !self.gpus.iter().any(|used| used.name == gpu.name);
-                    self.gpus.extend(self.listed_gpus.get(&handle).filter(is_new).cloned());
-                }
-                Some(Note::UnknownStruct { s_type }) => drop(self.unknown_structs.insert(s_type)),
-                Some(Note::UnknownCommand { name }) => drop(self.unknown_commands.insert(name)),
-                Some(Note::HiddenExtension { name, reason }) => drop(self.hidden_extensions.insert(name, reason)),
-                Some(Note::Inexact { reason }) => drop(self.inexact.insert(reason)),
-                _ => {}
-            },
+            PacketKind::Note => {
+                Note::from_bytes(packet.payload).into_iter().for_each(|note| self.add_note(packet.thread, note))
+            }
+        }
+    }
+
+    pub(crate) fn add_input(&mut self, command: &CommandDef) {
+        self.calls += 1;
+        self.unfinished += 1;
+        self.submits += u64::from(is_submit(&command.canonical));
+    }
+
+    pub(crate) fn add_output(&mut self, tag: Tag) {
+        self.unfinished = self.unfinished.saturating_sub(1);
+        self.frames += u64::from(tag == Tag::FRAME_OUTPUT);
+    }
+
+    pub(crate) fn add_note(&mut self, thread: u32, note: Note) {
+        match note {
+            Note::Thread { name, .. } => drop(self.threads.insert(thread, name)),
+            Note::Gpu(gpu) => drop(self.listed_gpus.insert(gpu.handle, gpu)),
+            Note::GpuUsed { handle } => {
+                let is_new = |gpu: &&Gpu| !self.gpus.iter().any(|used| used.name == gpu.name);
+                self.gpus.extend(self.listed_gpus.get(&handle).filter(is_new).cloned());
+            }
+            Note::UnknownStruct { s_type } => drop(self.unknown_structs.insert(s_type)),
+            Note::UnknownCommand { name } => drop(self.unknown_commands.insert(name)),
+            Note::HiddenExtension { name, reason } => drop(self.hidden_extensions.insert(name, reason)),
+            Note::Inexact { reason } => drop(self.inexact.insert(reason)),
+            _ => {}
         }
     }
 }

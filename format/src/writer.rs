@@ -5,6 +5,7 @@ use crate::file::header::{Closing, Exit, Word};
 use crate::file::output::OutputFile;
 use crate::file::packet::{Fragment, Tag};
 use crate::file::record::{Batch, RecordKind};
+use crate::index::Indexer;
 use crate::schema::Definition;
 use std::collections::BTreeMap;
 use std::io;
@@ -23,6 +24,7 @@ struct Thread {
 pub struct Writer {
     file: OutputFile,
     batch: Batch,
+    indexer: Indexer,
     threads: BTreeMap<u32, Thread>,
     time: u64,
     since_watermark: usize,
@@ -32,11 +34,24 @@ impl Writer {
     /// Makes a new file; it never replaces one.
     pub fn create(path: &Path, start: &Start) -> io::Result<Self> {
         let file = OutputFile::create(path, &Start { ns_per_tick: 1.0, ..start.clone() })?;
-        Ok(Self { file, batch: Batch::new(start.compression), threads: BTreeMap::new(), time: 0, since_watermark: 0 })
+        Ok(Self {
+            file,
+            batch: Batch::new(start.compression),
+            indexer: Indexer::new(1.0),
+            threads: BTreeMap::new(),
+            time: 0,
+            since_watermark: 0,
+        })
+    }
+
+    /// Puts seek points at the watermarks that are this many bytes of packets apart, instead of 16 MiB.
+    pub fn set_seek_interval(&mut self, bytes: u32) {
+        self.indexer.interval = bytes.into();
     }
 
     pub fn define(&mut self, definitions: &[Definition]) {
         for group in definitions.chunks(256) {
+            self.indexer.define(self.file.offset_after(&self.batch), group.to_vec());
             self.batch.add_serialized(RecordKind::Schema, &group);
         }
     }
@@ -57,7 +72,7 @@ impl Writer {
             stream.bytes.extend(Fragment { length: part.len() as u16, tag, more, step }.encode());
             stream.bytes.extend_from_slice(part);
             if stream.bytes.len() >= BLOCK_BYTES {
-                stream.flush(thread, &mut self.batch);
+                stream.flush(thread, &mut self.indexer, &mut self.batch);
             }
             (rest, step) = (after, 0);
             if rest.is_empty() {
@@ -70,15 +85,15 @@ impl Writer {
 
     /// Makes all packets so far safe from damage that comes later in the file.
     pub fn watermark(&mut self) -> io::Result<()> {
-        self.threads.iter_mut().for_each(|(&thread, stream)| stream.flush(thread, &mut self.batch));
-        self.batch.add(RecordKind::Watermark, 0, self.time, &[]);
-        self.file.append(self.batch.bytes())?;
-        self.batch.clear();
+        self.threads.iter_mut().for_each(|(&thread, stream)| stream.flush(thread, &mut self.indexer, &mut self.batch));
         self.since_watermark = 0;
-        Ok(())
+        self.indexer.watermark(&mut self.batch, &mut self.file, self.time, 0)
     }
 
     pub fn finish(mut self, closing: Closing, exit: Option<Exit>) -> io::Result<()> {
+        if closing == Closing::Closed {
+            self.indexer.close();
+        }
         self.watermark()?;
         self.file.set(Word::Exit(exit))?;
         self.file.set(Word::Closing(closing))
@@ -86,9 +101,10 @@ impl Writer {
 }
 
 impl Thread {
-    fn flush(&mut self, thread: u32, batch: &mut Batch) {
+    fn flush(&mut self, thread: u32, indexer: &mut Indexer, batch: &mut Batch) {
         if !self.bytes.is_empty() {
             batch.add(RecordKind::Block, thread, self.position, &self.bytes);
+            indexer.block(thread, self.position, &self.bytes);
             self.position += std::mem::take(&mut self.bytes).len() as u64;
         }
     }

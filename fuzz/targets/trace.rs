@@ -5,6 +5,7 @@
 use std::io::Write;
 use vktape_format::crash::Report;
 use vktape_format::filter::Selection;
+use vktape_format::summary::Summary;
 use vktape_format::{Damage, PacketKind, Reader};
 use vktape_fuzz::{Terminal, decode};
 use vktape_json::dump::{Format, dump};
@@ -20,6 +21,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for format in [Format::Text, Format::JsonLines] {
         let outcome = dump(&mut open().unwrap(), Selection::default(), format, &mut Terminal, &mut |_, _| {});
         assert_eq!(outcome.is_err(), report.summary.damage.is_some(), "the readers disagree about damage");
+    }
+
+    let mut skipping = open().unwrap();
+    Summary::stored(&mut skipping).iter().for_each(|summary| info::json(summary, &mut Terminal).unwrap());
+    if let Ok(mut tracker) = skipping.skip_towards(u64::MAX) {
+        let _ = skipping.for_each(&mut |_, _| {}, |packet| tracker.observe(packet).map(drop));
     }
 
     let _ = open().unwrap().for_each(&mut |_, _| {}, |packet| {

@@ -29,6 +29,7 @@ pub fn text(summary: &Summary) -> String {
         ("Ending", summary.ending.to_string()),
         ("Complete", if summary.is_complete() { "yes" } else { "no" }.into()),
     ]);
+    rows.extend((!summary.is_checked).then(|| ("Checked", "no; `vktape info --check` reads every block".into())));
     rows.extend(summary.damage.iter().map(|damage| ("Damage", damage.to_string())));
     rows.extend(summary.hidden_extensions.iter().map(|(name, reason)| ("Hidden", format!("{name}: {reason}"))));
     let structs = summary.unknown_structs.iter().map(|s_type| format!("a chained struct with sType {s_type}"));
@@ -61,6 +62,7 @@ fn threads_text(summary: &Summary) -> String {
 pub fn json(summary: &Summary, sink: &mut dyn Write) -> io::Result<()> {
     document(sink, |json| {
         outline_json(json, summary);
+        json.key("checked").boolean(summary.is_checked);
         json.key("submits").number(summary.submits);
         json.key("unfinished").number(summary.unfinished);
         json.key("duration_ns").number(summary.duration_ns);

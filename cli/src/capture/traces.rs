@@ -60,7 +60,7 @@ impl Trace {
 
     /// Whether it died in a call, then its submits and calls.
     fn weight(&self) -> Option<(bool, u64, u64)> {
-        let summary = Summary::of(&mut open_trace(&self.path).ok()?, &mut Progress::new("Reading").into_fn());
+        let summary = Summary::quick(&mut open_trace(&self.path).ok()?, &mut Progress::new("Reading").into_fn());
         Some((self.has_died() && summary.unfinished > 0, summary.submits, summary.calls))
     }
 

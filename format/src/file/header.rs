@@ -1,4 +1,4 @@
-//! The file header. Its three words change while a trace is written, so each carries its own check.
+//! The file header. Its four words change while a trace is written, so each carries its own check.
 
 use super::VERSION;
 use crate::TraceError;
@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 pub const MAGIC: [u8; 8] = *b"\x89VKTAPE\n";
-pub const SIZE: u64 = 40;
+pub const SIZE: u64 = 48;
 
 /// Whether the layer is done with the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub(crate) enum Word {
     Length(u64),
     Closing(Closing),
     Exit(Option<Exit>),
+    /// The offset of the latest Index record, or 0.
+    Index(u64),
 }
 
 /// 56 bits of value, and a byte that differs whenever one other byte does.
@@ -57,6 +59,7 @@ impl Word {
             Self::Exit(None) => (32, 0),
             Self::Exit(Some(Exit::Code(code))) => (32, 1 | u64::from(code) << 8),
             Self::Exit(Some(Exit::Signal(signal))) => (32, 2 | u64::from(signal) << 8),
+            Self::Index(offset) => (40, offset),
         };
         (at, (value | u64::from(check(value)) << 56).to_le_bytes())
     }
@@ -72,6 +75,7 @@ pub struct Header {
     pub length: u64,
     pub closing: Closing,
     pub exit: Option<Exit>,
+    pub(crate) index: u64,
 }
 
 impl Header {
@@ -80,7 +84,9 @@ impl Header {
         bytes[..8].copy_from_slice(&MAGIC);
         bytes[8..12].copy_from_slice(&VERSION.to_le_bytes());
         bytes[12..16].copy_from_slice(&(!VERSION).to_le_bytes());
-        for word in [Word::Length(self.length), Word::Closing(self.closing), Word::Exit(self.exit)] {
+        for word in
+            [Word::Length(self.length), Word::Closing(self.closing), Word::Exit(self.exit), Word::Index(self.index)]
+        {
             let (at, encoded) = word.encode();
             bytes[at..at + 8].copy_from_slice(&encoded);
         }
@@ -116,7 +122,7 @@ impl Header {
                 1 => Some(Exit::Code(exit[1])),
                 _ => Some(Exit::Signal(exit[1])),
             };
-            Some(Self { length: word(16)?, closing, exit })
+            Some(Self { length: word(16)?, closing, exit, index: word(40)? })
         };
         Ok(parse())
     }

@@ -24,12 +24,28 @@ fn identity(metadata: &fs::Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
+fn start_record(start: &Start) -> Batch {
+    let mut batch = Batch::new(Compression::None);
+    batch.add_serialized(RecordKind::Start, start);
+    batch
+}
+
+/// The header of a journal record that takes up this range of the file.
+fn journal_header(range: Range<u64>) -> [u8; record::HEADER_SIZE] {
+    let stored_size = (range.end - range.start) as u32 - record::HEADER_SIZE as u32;
+    let (kind, compression) = (RecordKind::Journal, Compression::None);
+    RecordHeader { kind, compression, thread: 0, position: 0, stored_size, raw_size: 0 }.encode(&[])
+}
+
 impl OutputFile {
     /// Makes a new file that only its owner can read. It never replaces one.
     pub fn create(path: &Path, start: &Start) -> io::Result<Self> {
-        let mut batch = Batch::new(Compression::None);
-        batch.add_serialized(RecordKind::Start, start);
-        Self::create_with(path, batch.bytes(), Closing::Open)
+        Self::create_with(path, start_record(start).bytes(), Closing::Open)
+    }
+
+    /// Starts a trace in an empty file, whose name is the caller's concern.
+    pub fn start_in(file: File, start: &Start) -> io::Result<Self> {
+        Self::begin(file, PathBuf::new(), start_record(start).bytes(), Closing::Open)
     }
 
     fn create_with(path: &Path, records: &[u8], closing: Closing) -> io::Result<Self> {
@@ -38,16 +54,28 @@ impl OutputFile {
         // Readers learn from this lock that the program still runs.
         // SAFETY: the descriptor is open.
         unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) };
+        Self::begin(file, path.clone(), records, closing).inspect_err(|_| drop(fs::remove_file(&path)))
+    }
+
+    fn begin(file: File, path: PathBuf, records: &[u8], closing: Closing) -> io::Result<Self> {
         let length = header::SIZE + records.len() as u64;
         let output = Self { identity: identity(&file.metadata()?), file, path, length, journal_records: Vec::new() };
-        let bytes = [&Header { length, closing, exit: None }.encode(), records].concat();
-        match output.may_grow_to(length).and_then(|()| output.file.write_all_at(&bytes, 0)) {
-            Ok(()) => Ok(output),
-            Err(error) => {
-                let _ = fs::remove_file(&output.path);
-                Err(error)
-            }
-        }
+        output.may_grow_to(length)?;
+        output.file.write_all_at(&[&Header { length, closing, exit: None, index: 0 }.encode(), records].concat(), 0)?;
+        Ok(output)
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Where the batch's next record will lie, if nothing is appended before the batch.
+    pub fn offset_after(&self, batch: &Batch) -> u64 {
+        self.length + batch.bytes().len() as u64
+    }
+
+    pub fn journal_offsets(&self) -> impl Iterator<Item = u64> {
+        self.journal_records.iter().map(|range| range.start)
     }
 
     pub fn descriptor(&self) -> i32 {
@@ -102,13 +130,23 @@ impl OutputFile {
         }
         let mapping = MmapOptions::new().offset(first).len((end - first) as usize).map_raw(&self.file)?;
         mapping.advise(Advice::DontFork)?;
-        let stored_size = (end - start) as u32 - record::HEADER_SIZE as u32;
-        let (kind, compression) = (RecordKind::Journal, Compression::None);
-        let header = RecordHeader { kind, compression, thread: 0, position: 0, stored_size, raw_size: 0 };
-        self.file.write_all_at(&header.encode(&[]), start)?;
+        self.file.write_all_at(&journal_header(start..end), start)?;
         self.commit(end)?;
         self.journal_records.push(start..end);
         Ok((first, mapping))
+    }
+
+    /// Appends a journal record with one slot, which is already filled.
+    pub fn add_slot(&mut self, state: slot::SlotState, bytes: &[u8]) -> io::Result<()> {
+        let (start, first) = (self.length, slot::first_at(self.length));
+        let end = first + slot::SIZE as u64;
+        let mut record = journal_header(start..end).to_vec();
+        record.resize((first - start) as usize, 0);
+        record.extend(state.encode().iter().chain(bytes));
+        record.resize((end - start) as usize, 0);
+        self.append(&record)?;
+        self.journal_records.push(start..end);
+        Ok(())
     }
 
     /// Gives the disk back the slot at `offset`.

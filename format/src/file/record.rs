@@ -20,6 +20,13 @@ pub enum RecordKind {
     Upload,
     /// Stands for the bytes of the upload at `position`, which is an offset that does not count journal records.
     Repeat,
+    /// Part of the index. `position` is the offset of the one before, or 0. If it has a seek point, `thread` is at
+    /// least the count of frames that have ended there.
+    Index,
+    /// What the trace adds up to, if nothing but a trailer follows.
+    Totals,
+    /// Follows a Totals record that is `position` bytes long.
+    Trailer,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +58,7 @@ impl RecordHeader {
         use RecordKind::*;
         let number = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
         let header = Self {
-            kind: *[Start, Schema, Block, Watermark, Journal, Upload, Repeat]
+            kind: *[Start, Schema, Block, Watermark, Journal, Upload, Repeat, Index, Totals, Trailer]
                 .get(usize::from(bytes[0]).checked_sub(1)?)?,
             compression: *[Compression::None, Compression::Lz4, Compression::Zstd].get(usize::from(bytes[1]))?,
             thread: number(4),
@@ -88,15 +95,19 @@ pub fn checksum(header: &[u8; HEADER_SIZE], stored: &[u8]) -> [u8; 8] {
 pub(crate) struct Batch {
     bytes: Vec<u8>,
     compression: Compression,
+    level: i32,
     zstd: Option<zstd::bulk::Compressor<'static>>,
     scratch: Vec<u8>,
 }
 
 impl Batch {
-    const ZSTD_LEVEL: i32 = 1;
-
+    /// It compresses at the fastest level.
     pub fn new(compression: Compression) -> Self {
-        Self { bytes: Vec::new(), compression, zstd: None, scratch: Vec::new() }
+        Self { bytes: Vec::new(), compression, level: 1, zstd: None, scratch: Vec::new() }
+    }
+
+    pub fn at_level(self, level: i32) -> Self {
+        Self { level, ..self }
     }
 
     /// Stores `raw` as it is if compression does not shrink it.
@@ -123,10 +134,13 @@ impl Batch {
         self.scratch.resize(self.scratch.len().max(lz4::block::compress_bound(raw.len()).ok()?), 0);
         match self.compression {
             Compression::None => None,
-            Compression::Lz4 => lz4::block::compress_to_buffer(raw, None, false, &mut self.scratch).ok(),
+            Compression::Lz4 => {
+                let mode = (self.level > 1).then_some(lz4::block::CompressionMode::HIGHCOMPRESSION(self.level));
+                lz4::block::compress_to_buffer(raw, mode, false, &mut self.scratch).ok()
+            }
             Compression::Zstd => {
                 if self.zstd.is_none() {
-                    self.zstd = zstd::bulk::Compressor::new(Self::ZSTD_LEVEL).ok();
+                    self.zstd = zstd::bulk::Compressor::new(self.level).ok();
                 }
                 self.zstd.as_mut()?.compress_to_buffer(raw, &mut self.scratch[..]).ok()
             }

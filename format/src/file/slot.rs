@@ -1,5 +1,6 @@
 //! A journal slot as it lies in the file: a header, then a stretch of one thread's stream.
 
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const SIZE: usize = 64 << 10;
@@ -38,10 +39,20 @@ pub struct SlotState {
 }
 
 impl SlotState {
+    pub fn encode(self) -> [u8; HEADER_SIZE] {
+        let mut bytes = [0; HEADER_SIZE];
+        let mut put = |at: usize, number: &[u8]| bytes[at..at + number.len()].copy_from_slice(number);
+        put(offset_of!(SlotHeader, thread), &self.thread.to_le_bytes());
+        put(offset_of!(SlotHeader, committed), &(self.committed as u32).to_le_bytes());
+        put(offset_of!(SlotHeader, partial), &(self.partial as u32).to_le_bytes());
+        put(offset_of!(SlotHeader, position), &self.position.to_le_bytes());
+        put(offset_of!(SlotHeader, following), &self.following.to_le_bytes());
+        bytes
+    }
+
     pub fn parse(bytes: &[u8; HEADER_SIZE]) -> Self {
         let number =
             |at: usize, size: usize| bytes[at..at + size].iter().rev().fold(0, |n, &byte| n << 8 | u64::from(byte));
-        use std::mem::offset_of;
         Self {
             thread: number(offset_of!(SlotHeader, thread), 4) as u32,
             committed: number(offset_of!(SlotHeader, committed), 4) as usize,

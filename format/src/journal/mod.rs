@@ -14,6 +14,7 @@ use crate::file::header::{Closing, Word};
 use crate::file::output::OutputFile;
 use crate::file::record::{Batch, RecordKind};
 use crate::file::{Start, slot};
+use crate::index::Indexer;
 use crate::schema::{Definition, Describer};
 use crate::settings::{Compression, FrameEnd};
 use clock::{Clock, Source};
@@ -21,7 +22,7 @@ use slots::{Slot, Slots};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -43,18 +44,28 @@ const STOPPED: u8 = 2;
 /// What the thread that turns slots into blocks needs.
 struct Drain {
     batch: Batch,
+    indexer: Indexer,
     /// The bytes in blocks since the last watermark, and before it since the one before.
     fresh: usize,
     earlier: usize,
+}
+
+struct Definer {
+    describer: Describer,
+    batch: Batch,
+    /// The Schema records that the indexer has not seen, with their offsets.
+    unindexed: Vec<(u64, Vec<Definition>)>,
 }
 
 /// Locks are taken in the order of the fields.
 pub struct Journal {
     drain: Mutex<Drain>,
     slots: Mutex<Slots>,
-    describer: Mutex<(Describer, Batch)>,
+    definer: Mutex<Definer>,
     file: Mutex<OutputFile>,
     uploads: Mutex<uploads::Uploads>,
+    /// How many Upload and Repeat records the file has. It changes only while the file is locked.
+    uploads_stored: AtomicU64,
     slot_sealed: Condvar,
     slot_freed: Condvar,
     state: AtomicU8,
@@ -94,12 +105,22 @@ impl Journal {
         };
         let file = OutputFile::create(path, &start)?;
         let journal: &'static Self = Box::leak(Box::new(Self {
-            drain: Mutex::new(Drain { batch: Batch::new(compression), fresh: 0, earlier: 0 }),
+            drain: Mutex::new(Drain {
+                batch: Batch::new(compression),
+                indexer: Indexer::new(clock.ns_per_tick),
+                fresh: 0,
+                earlier: 0,
+            }),
             slots: Mutex::default(),
-            describer: Mutex::new((Describer::default(), Batch::new(compression))),
+            definer: Mutex::new(Definer {
+                describer: Describer::default(),
+                batch: Batch::new(compression),
+                unindexed: Vec::new(),
+            }),
             descriptor: AtomicI32::new(file.descriptor()),
             file: Mutex::new(file),
             uploads: Mutex::new(uploads::Uploads::new(compression)),
+            uploads_stored: AtomicU64::new(0),
             slot_sealed: Condvar::new(),
             slot_freed: Condvar::new(),
             state: AtomicU8::new(LIVE),
@@ -138,10 +159,12 @@ impl Journal {
             return;
         }
         self.drain(true);
+        // An index has offsets, which a rewrite would move.
+        let is_indexed = lock(&self.drain).indexer.has_records();
         let mut slots = lock(&self.slots);
         self.attempt(|file| {
             file.set(Word::Closing(Closing::Closed))?;
-            if file.size_of_records() > COMPACT_UP_TO || file.compact().is_err() {
+            if is_indexed || file.size_of_records() > COMPACT_UP_TO || file.compact().is_err() {
                 slots.free.drain(..).filter_map(|slot| slot.file_offset).for_each(|offset| file.punch_slot(offset));
             }
             self.descriptor.store(file.descriptor(), Relaxed);
@@ -191,12 +214,15 @@ impl Journal {
     /// Schema goes straight to the file, so that it is there before any packet that needs it.
     #[cold]
     fn define(&self, defined: &AtomicBool, describe: impl FnOnce(&mut Describer) -> Vec<Definition>) {
-        let (describer, batch) = &mut *lock(&self.describer);
+        let Definer { describer, batch, unindexed } = &mut *lock(&self.definer);
         let definitions = describe(describer);
         if !definitions.is_empty() {
             batch.clear();
             batch.add_serialized(RecordKind::Schema, &definitions);
-            self.attempt(|file| file.append(batch.bytes()));
+            self.attempt(|file| {
+                unindexed.push((file.length(), definitions));
+                file.append(batch.bytes())
+            });
         }
         defined.store(true, Release);
     }
@@ -258,21 +284,29 @@ impl Journal {
     /// Writes the full slots as blocks or, with `all`, every slot and then a watermark.
     /// Gives the bytes that have gone into blocks since the last watermark.
     fn drain(&self, all: bool) -> usize {
-        let drain = &mut *lock(&self.drain);
+        let Drain { batch, indexer, fresh, earlier } = &mut *lock(&self.drain);
         // Whatever was published before this moment is in the list that is taken after it.
         let watermark = self.clock.now_before_loads();
         let mut parts = lock(&self.slots).undrained(all).into_iter();
+        let schema_records = std::mem::take(&mut lock(&self.definer).unindexed);
+        schema_records.into_iter().for_each(|(offset, definitions)| indexer.define(offset, definitions));
+        if self.is_closed() && !indexer.is_closed() {
+            indexer.close();
+            // Even an idle trace needs its totals.
+            *fresh += 1;
+        }
         while parts.len() > 0 {
             let group: Vec<_> = parts.by_ref().take(SLOTS_PER_WRITE).collect();
-            drain.batch.clear();
             for part in group.iter().filter(|part| !part.bytes().is_empty()) {
                 match part.record() {
-                    Some(record) => drain.batch.add_encoded(record),
-                    None => drain.batch.add(RecordKind::Block, part.thread(), part.position(), part.bytes()),
+                    Some(record) => batch.add_encoded(record),
+                    None => batch.add(RecordKind::Block, part.thread(), part.position(), part.bytes()),
                 }
-                drain.fresh += part.bytes().len();
+                indexer.block(part.thread(), part.position(), part.bytes());
+                *fresh += part.bytes().len();
             }
-            if self.attempt(|file| file.append(drain.batch.bytes())).is_none() {
+            if self.attempt(|file| indexer.append(batch, file)).is_none() {
+                batch.clear();
                 return 0;
             }
             let mut slots = lock(&self.slots);
@@ -280,13 +314,11 @@ impl Journal {
             self.slot_freed.notify_all();
         }
         // The blocks before the previous watermark can hold packets newer than it, so an idle trace gets one more.
-        if all && drain.fresh + drain.earlier > 0 {
-            drain.batch.clear();
-            drain.batch.add(RecordKind::Watermark, 0, watermark, &[]);
-            self.attempt(|file| file.append(drain.batch.bytes()));
-            drain.earlier = std::mem::take(&mut drain.fresh);
+        if all && *fresh + *earlier > 0 {
+            self.attempt(|file| indexer.watermark(batch, file, watermark, self.uploads_stored.load(Relaxed)));
+            *earlier = std::mem::take(fresh);
         }
-        drain.fresh
+        *fresh
     }
 }
 

@@ -72,6 +72,7 @@ impl Journal {
                 let place = self.attempt(|file| {
                     let place = file.size_of_records();
                     file.append(batch.bytes())?;
+                    self.uploads_stored.fetch_add(1, Ordering::Relaxed);
                     lock(&order).push(index);
                     Ok(place)
                 });

@@ -2,6 +2,7 @@
 
 use super::source::{Chunk, Spares};
 use crate::file::packet::{Fragment, Tag};
+use crate::index::ThreadState;
 use crate::limits;
 use crate::memory::LONGEST_START;
 use std::collections::VecDeque;
@@ -65,6 +66,12 @@ impl Lane {
             uploads: VecDeque::new(),
             spares,
         }
+    }
+
+    /// Starts in the middle of the stream. A packet that is unfinished there comes out without its start.
+    pub fn resume(&mut self, state: ThreadState) {
+        (self.received, self.time) = (state.position, state.time);
+        (self.open_call, self.assembling) = (state.open_call.map(|command| (0, command)), state.open_packet.map(Tag));
     }
 
     pub fn receive_upload(&mut self, upload: Vec<u8>) {

@@ -4,7 +4,8 @@ mod ending;
 mod lane;
 mod preload;
 mod runs;
-mod source;
+mod seek;
+pub(crate) mod source;
 
 pub use ending::{Ending, signal_name, stop_reason};
 pub use preload::Preloaded;
@@ -58,13 +59,47 @@ impl Packet<'_> {
     /// Reports that this packet's payload makes no sense.
     pub fn damage(&self, what: impl std::fmt::Display) -> Damage {
         let what = self.command.map_or_else(|| what.to_string(), |command| format!("in {}, {what}", command.name));
-        Damage { offset: self.offset, after_call: self.id - 1, what }
+        Damage { offset: self.offset, after_call: self.id.saturating_sub(1), what }
     }
 }
 
 enum Items {
+    Unread(Box<Source>),
     Here(Box<Source>),
     Ahead(crossbeam_channel::Receiver<(u64, Item)>),
+}
+
+impl Items {
+    fn next(&mut self, read_ahead: bool) -> Option<(u64, Item)> {
+        match self {
+            Self::Here(source) => Some(source.next()),
+            Self::Ahead(receiver) => receiver.recv().ok(),
+            Self::Unread(_) => {
+                let (sender, receiver) = crossbeam_channel::bounded(READ_AHEAD);
+                let Self::Unread(mut source) = std::mem::replace(self, Self::Ahead(receiver)) else { return None };
+                if read_ahead {
+                    let send_all = move || {
+                        loop {
+                            let next = source.next();
+                            let is_last = matches!(next.1, Item::End { .. } | Item::Damage(_));
+                            if sender.send(next).is_err() || is_last {
+                                break;
+                            }
+                        }
+                    };
+                    std::thread::Builder::new().name("vktape-reader".into()).spawn(send_all).ok()?;
+                } else {
+                    *self = Self::Here(source);
+                }
+                self.next(read_ahead)
+            }
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn ticks_to_ns(ticks: u64, ns_per_tick: f64) -> u64 {
+    (ticks as i64 as f64 * ns_per_tick) as u64
 }
 
 /// A lane's place in the merge: its head's time, its thread, and its index.
@@ -77,6 +112,7 @@ pub struct Reader {
     ending: Ending,
     schema: Schema,
     items: Items,
+    read_ahead: bool,
     offset: u64,
     lanes: Vec<Lane>,
     spares: Spares,
@@ -119,30 +155,16 @@ impl Reader {
     }
 
     fn new(bytes: Bytes, is_locked: bool, read_ahead: bool) -> Result<Self, TraceError> {
-        let (mut source, start) = Source::open(bytes)?;
+        let (source, start) = Source::open(bytes)?;
         let (header, offset, spares) = (source.header, source.offset, source.spares.clone());
-        let items = if read_ahead {
-            let (sender, receiver) = crossbeam_channel::bounded(READ_AHEAD);
-            std::thread::Builder::new().name("vktape-reader".into()).spawn(move || {
-                loop {
-                    let next = source.next();
-                    let is_last = matches!(next.1, Item::End { .. } | Item::Damage(_));
-                    if sender.send(next).is_err() || is_last {
-                        break;
-                    }
-                }
-            })?;
-            Items::Ahead(receiver)
-        } else {
-            Items::Here(Box::new(source))
-        };
         Ok(Self {
             path: None,
             start,
             header,
             ending: Ending::of(header, is_locked),
             schema: Schema::default(),
-            items,
+            items: Items::Unread(Box::new(source)),
+            read_ahead,
             offset,
             lanes: Vec::new(),
             spares,
@@ -186,6 +208,11 @@ impl Reader {
         self.schema
     }
 
+    /// `None` once a packet has been read.
+    pub(crate) fn into_source(self) -> Option<Source> {
+        if let Items::Unread(source) = self.items { Some(*source) } else { None }
+    }
+
     /// How many of the file's bytes have been read, and how many there are.
     pub fn progress(&self) -> (u64, u64) {
         (self.offset, self.header.map_or(0, |header| header.length).max(self.offset))
@@ -209,7 +236,7 @@ impl Reader {
             Err(what) => return Err(self.give_up(what)),
         };
         let lane = &self.lanes[index];
-        let to_ns = |ticks: u64| (ticks as i64 as f64 * self.start.ns_per_tick) as u64;
+        let to_ns = |ticks| ticks_to_ns(ticks, self.start.ns_per_tick);
         let (time, torn) = lane.head.as_ref().map_or((0, false), |head| (head.time.max(self.floor), head.torn));
         let frame = self.frames + 1;
         self.frames += u64::from(tag == Tag::FRAME_OUTPUT);
@@ -322,10 +349,7 @@ impl Reader {
         let mut held: usize = self.lanes.iter().map(Lane::held_bytes).sum();
         let watermark = loop {
             let item;
-            (self.offset, item) = match &mut self.items {
-                Items::Here(source) => source.next(),
-                Items::Ahead(receiver) => receiver.recv().map_err(|_| "the reading thread failed")?,
-            };
+            (self.offset, item) = self.items.next(self.read_ahead).ok_or("the reading thread failed")?;
             match item {
                 Item::Damage(what) => return Err(what),
                 Item::Watermark(time) => break time.max(self.watermark),

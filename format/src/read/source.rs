@@ -13,7 +13,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-pub(super) enum Bytes {
+pub(crate) enum Bytes {
     File(File),
     Memory(Vec<u8>),
 }
@@ -49,7 +49,7 @@ impl Bytes {
 
 /// Buffers that the reader is done with, for the source to fill again. Fresh ones would cost a fault for each page.
 #[derive(Clone)]
-pub(super) struct Spares(crossbeam_channel::Sender<Vec<u8>>, crossbeam_channel::Receiver<Vec<u8>>);
+pub(crate) struct Spares(crossbeam_channel::Sender<Vec<u8>>, crossbeam_channel::Receiver<Vec<u8>>);
 
 impl Spares {
     const MOST: usize = 192;
@@ -75,7 +75,7 @@ impl Spares {
 }
 
 /// A stretch of one thread's stream.
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub thread: u32,
     pub position: u64,
     pub bytes: Vec<u8>,
@@ -85,7 +85,7 @@ pub(super) struct Chunk {
     pub following: u64,
 }
 
-pub(super) enum Item {
+pub(crate) enum Item {
     Schema(Vec<Definition>),
     Chunk(Chunk),
     /// A thread, and the bytes of its next upload, after room for the start of their packet.
@@ -98,7 +98,7 @@ pub(super) enum Item {
     Damage(String),
 }
 
-pub(super) struct Source {
+pub(crate) struct Source {
     bytes: Bytes,
     /// `None` if it is damaged.
     pub header: Option<Header>,
@@ -141,7 +141,28 @@ impl Source {
         if bytes.len() == length { Ok(bytes) } else { Err("the file is cut short".into()) }
     }
 
-    fn record_at(&mut self, offset: u64) -> Result<(RecordHeader, Vec<u8>), String> {
+    /// The header of the record at this offset, which only the whole record's checksum could vouch for.
+    pub fn unchecked_header(&self, offset: u64) -> Option<RecordHeader> {
+        RecordHeader::parse(self.exactly(offset, record::HEADER_SIZE).ok()?.first_chunk()?)
+    }
+
+    /// Goes on at this offset, if that is ahead and within the records.
+    pub fn skip_to(&mut self, offset: u64) -> Option<()> {
+        (self.offset..self.header?.length).contains(&offset).then(|| self.offset = offset)
+    }
+
+    /// Goes back to the offset of the second record.
+    pub fn rewind(&mut self, offset: u64) {
+        (self.offset, self.schema_bytes, self.slots, self.journal_records) = (offset, 0, Vec::new(), Vec::new());
+    }
+
+    /// The offset of the next record as a Repeat would give it.
+    pub fn place(&self) -> u64 {
+        self.offset - self.journal_records.iter().map(|range| range.end - range.start).sum::<u64>()
+    }
+
+    /// A record and its raw bytes. Those of an upload follow room for the start of their packet.
+    pub fn record_at(&mut self, offset: u64) -> Result<(RecordHeader, Vec<u8>), String> {
         let bytes: [u8; record::HEADER_SIZE] =
             self.exactly(offset, record::HEADER_SIZE)?.try_into().unwrap_or_default();
         let record = RecordHeader::parse(&bytes).ok_or("a record's header is malformed")?;
@@ -160,7 +181,7 @@ impl Source {
         Ok((record, raw))
     }
 
-    fn record(&mut self) -> Result<(RecordHeader, Vec<u8>), String> {
+    pub fn record(&mut self) -> Result<(RecordHeader, Vec<u8>), String> {
         let (record, raw) = self.record_at(self.offset)?;
         let end = self.offset + record::HEADER_SIZE as u64 + u64::from(record.stored_size);
         if record.kind == RecordKind::Journal {
@@ -192,27 +213,32 @@ impl Source {
         (offset, self.item().unwrap_or_else(Item::Damage))
     }
 
+    pub fn definitions(&mut self, raw: &[u8]) -> Result<Vec<Definition>, String> {
+        self.schema_bytes += raw.len();
+        let definitions = (self.schema_bytes <= limits::SCHEMA_BYTES).then(|| postcard::from_bytes(raw).ok());
+        Ok(definitions.flatten().ok_or("the schema is malformed or too large")?)
+    }
+
+    /// Reads one record, and gives its item if it is one.
+    pub fn next_record(&mut self) -> Result<Option<Item>, String> {
+        let (RecordHeader { kind, thread, position, .. }, raw) = self
+            .record()
+            .map_err(|what| if self.header.is_some() { what } else { "the file header is damaged".into() })?;
+        Ok(Some(match kind {
+            RecordKind::Start => return Err("a second start record".into()),
+            RecordKind::Journal | RecordKind::Index | RecordKind::Totals | RecordKind::Trailer => return Ok(None),
+            RecordKind::Upload => Item::Upload(thread, raw),
+            RecordKind::Repeat => Item::Upload(thread, self.repeated(position)?),
+            RecordKind::Watermark => Item::Watermark(position),
+            RecordKind::Block => Item::Chunk(Chunk { thread, position, bytes: raw, from_journal: false, following: 0 }),
+            RecordKind::Schema => Item::Schema(self.definitions(&raw)?),
+        }))
+    }
+
     fn item(&mut self) -> Result<Item, String> {
         while self.header.is_none_or(|header| self.offset < header.length) {
-            let (record, raw) = self
-                .record()
-                .map_err(|what| if self.header.is_some() { what } else { "the file header is damaged".into() })?;
-            match record.kind {
-                RecordKind::Start => return Err("a second start record".into()),
-                RecordKind::Journal => {}
-                RecordKind::Upload => return Ok(Item::Upload(record.thread, raw)),
-                RecordKind::Repeat => return Ok(Item::Upload(record.thread, self.repeated(record.position)?)),
-                RecordKind::Watermark => return Ok(Item::Watermark(record.position)),
-                RecordKind::Block => {
-                    let RecordHeader { thread, position, .. } = record;
-                    return Ok(Item::Chunk(Chunk { thread, position, bytes: raw, from_journal: false, following: 0 }));
-                }
-                RecordKind::Schema => {
-                    self.schema_bytes += raw.len();
-                    let definitions =
-                        (self.schema_bytes <= limits::SCHEMA_BYTES).then(|| postcard::from_bytes(&raw).ok());
-                    return Ok(Item::Schema(definitions.flatten().ok_or("the schema is malformed or too large")?));
-                }
+            if let Some(item) = self.next_record()? {
+                return Ok(item);
             }
         }
         if self.header.is_some_and(|header| header.closing == Closing::Closed) {

@@ -7,7 +7,7 @@ use crate::writer::Json;
 use std::io::{self, Write};
 use vktape_format::codec::CodecError;
 use vktape_format::filter::Selection;
-use vktape_format::objects::{Mention, Tracker};
+use vktape_format::objects::Mention;
 use vktape_format::{Damage, Packet, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ fn print(
     sink: &mut dyn Write,
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<(), DumpError> {
-    let (mut tracker, mut out) = (Tracker::default(), Json::new(sink));
+    let (mut tracker, mut out) = (reader.skip_towards(selection.first_frame())?, Json::new(sink));
     let outcome = reader.while_each(progress, |packet| {
         // A line cannot be taken back, but the tracker reads each packet through before it is printed.
         let mentions = tracker.observe(packet)?;

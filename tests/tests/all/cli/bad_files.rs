@@ -32,7 +32,16 @@ fn a_file_that_cannot_be_opened_gets_one_line_and_status_2() {
         ("folder", "Is a directory"),
         ("pipe", ""),
     ] {
-        for command in ["info", "info --json", "dump", "crash", "crash --json", "crash --bundle out", "reduce -o out"] {
+        for command in [
+            "info",
+            "info --json",
+            "dump",
+            "crash",
+            "crash --json",
+            "crash --bundle out",
+            "reduce -o out",
+            "compress -o out",
+        ] {
             let finished =
                 rig.run(&format!("vktape {command} {name}")).exits(2).says(&format!("vktape: {name}: {words}"));
             assert_eq!((finished.stderr.lines().count(), &*finished.stdout), (1, ""), "{finished}");
@@ -82,7 +91,8 @@ fn a_cut_trace_gives_what_precedes_the_cut_and_says_where_it_is() {
     (0..200_000).for_each(|_| _ = forge.call("vkCmdDraw", json!({})));
     forge.exit();
     let whole = std::fs::read(rig.path("trace")).unwrap();
-    rig.write("trace", &whole[..whole.len() - 40]);
+    let last_block = records(&whole).into_iter().rfind(|(header, _)| header.kind == record::RecordKind::Block);
+    rig.write("trace", &whole[..last_block.unwrap().1.end - 8]);
     let info = rig.run("vktape info trace --json").exits(0).json();
     let calls = info["calls"].as_u64().unwrap();
     assert!((100_000..200_000).contains(&calls) && info["complete"] == false, "{info}");

@@ -1,7 +1,9 @@
 //! The command line: the launcher, the printers, the crash report and the reducer.
 
 mod bad_files;
+mod compressing;
 mod forged;
+mod indexed;
 mod launcher;
 mod printing;
 mod reducing;
