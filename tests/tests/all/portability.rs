@@ -127,7 +127,6 @@ fn traces_go_both_ways_between_the_two_lavapipes() {
     }
 }
 
-/// On lavapipe it gets the same image every time, and rewrites that image's uniforms as soon as the present returns.
 #[test]
 fn vkcube_draws_the_same_frames_on_a_card() {
     let source = Rig::lavapipe().display();
@@ -137,4 +136,14 @@ fn vkcube_draws_the_same_frames_on_a_card() {
     let (finished, report) = rig.replay("--verify");
     finished.exits(0).says("adapted: memory type 0 is 2 here").says("adapted: queue family 0 is 2 here");
     assert_eq!(report["checked"]["frames"], 5);
+}
+
+/// On lavapipe, vkcube rewrites a frame's uniforms as soon as its present returns. The replay's wait is an empty
+/// submit, so failing the fifth shows where it is made.
+#[test]
+fn a_software_drivers_presents_wait_for_their_frames_on_a_card_too() {
+    let source = Rig::lavapipe().display();
+    source.capture("", "vkcube --c 5").exits(0);
+    let rig = carry(&source, Rig::lavapipe().fault("discrete fail=-4:vkQueueSubmit,submitCount=0,nth=5"));
+    rig.replay("--no-narrow").0.exits(3).says("vkQueuePresentKHR: the driver returned VK_ERROR_DEVICE_LOST");
 }
