@@ -246,7 +246,7 @@ impl<'a, R: Resolver> Decoder<'a, R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn pointer(
         &mut self,
         tail: &Tail,

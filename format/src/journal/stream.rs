@@ -32,7 +32,7 @@ pub struct Stream {
     /// How much of `data` is written, and where the fragment in progress starts.
     used: usize,
     fragment_at: usize,
-    fragment: Fragment,
+    tag: Tag,
     time: u64,
     /// The payload in the earlier fragments of the packet in progress.
     spilled: usize,
@@ -56,7 +56,7 @@ impl Stream {
             data: std::ptr::null_mut(),
             used: 0,
             fragment_at: 0,
-            fragment: Fragment { length: 0, tag: Tag::NOTE, more: true, step: 0 },
+            tag: Tag::NOTE,
             time: 0,
             spilled: 0,
             slot: None,
@@ -191,23 +191,28 @@ impl Stream {
     /// The header says that more follows until the packet is finished, so that a torn packet reads as one.
     #[inline]
     fn open_fragment(&mut self, tag: Tag, step: u16) {
-        self.fragment = Fragment { length: 0, tag, more: true, step };
-        self.fragment_at = self.used;
+        (self.tag, self.fragment_at) = (tag, self.used);
+        // SAFETY: the fragment starts inside the slot, with room for its header.
+        unsafe {
+            self.data
+                .add(self.used)
+                .cast::<[u8; Fragment::SIZE]>()
+                .write(Fragment { length: 0, tag, more: true, step }.encode())
+        };
         self.used += Fragment::SIZE;
-        self.write_fragment_header();
     }
 
     #[inline]
-    fn write_fragment_header(&mut self) {
-        // SAFETY: the fragment starts inside the slot, with room for its header.
-        unsafe { self.data.add(self.fragment_at).cast::<[u8; Fragment::SIZE]>().write(self.fragment.encode()) };
+    fn fragment_length(&self) -> usize {
+        self.used - self.fragment_at - Fragment::SIZE
     }
 
     #[inline]
     fn commit_fragment(&mut self, more: bool) {
-        self.fragment.length = (self.used - self.fragment_at - Fragment::SIZE) as u16;
-        self.fragment.more = more;
-        self.write_fragment_header();
+        let [start @ .., _, _] =
+            Fragment { length: self.fragment_length() as u16, tag: self.tag, more, step: 0 }.encode();
+        // SAFETY: this is the fragment's header, up to its step.
+        unsafe { self.data.add(self.fragment_at).cast::<[u8; 4]>().write(start) };
         self.header().committed.store(self.used as u32, Release);
     }
 
@@ -248,12 +253,12 @@ impl Stream {
             unsafe { self.put(bytes, part) };
             (bytes, length) = (bytes.wrapping_add(part), length - part);
             self.commit_fragment(true);
-            self.spilled += usize::from(self.fragment.length);
+            self.spilled += self.fragment_length();
             if self.spilled + length.min(CAPACITY) > limits::PACKET_BYTES {
                 self.journal.stop(&std::io::Error::from_raw_os_error(libc::EMSGSIZE));
             }
             self.next_slot();
-            self.open_fragment(self.fragment.tag, 0);
+            self.open_fragment(self.tag, 0);
             self.publish(bytes);
             if self.slot.is_none() {
                 return;
