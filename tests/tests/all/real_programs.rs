@@ -73,7 +73,10 @@ fn opengl_on_zink() {
             .env("GALLIUM_DRIVER", "zink")
             .env("LIBGL_ALWAYS_SOFTWARE", "1");
         let line = "glmark2 -s 384x288 -b shadow:nframes=5 -b buffer:update-method=map:nframes=5";
-        tapped_capture(&rig, line).run().exits(0).says("zink");
+        let finished = tapped_capture(&rig, line).run();
+        // glmark2 destroys its window while zink's thread may still be presenting to it, and Xlib then exits.
+        let has_lost_window = finished.stdout.contains("glmark2 Score") && finished.stderr.contains("X Error");
+        finished.exits(has_lost_window.into()).says("zink");
         replays_the_tapped_frames(&rig, 6);
     }
 }
