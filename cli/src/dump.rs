@@ -10,6 +10,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use vktape_format::filter::{self, Filter, Selection};
 use vktape_format::ranges::Ranges;
+use vktape_json::draws::draws as list_draws;
 use vktape_json::dump::{self, DumpError};
 use vktape_json::words;
 
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Only what makes, names or writes to these objects, such as 12 or VkBuffer#12
     #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = filter::parse_object)]
     object: Vec<u64>,
+    /// List each draw, dispatch and ray trace as it is executed, instead of the calls
+    #[arg(long)]
+    draws: bool,
 }
 
 fn parse_thread(text: &str) -> Result<u32, &'static str> {
@@ -46,7 +50,7 @@ fn parse_thread(text: &str) -> Result<u32, &'static str> {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { file, format, frames, thread, call, object } = arguments;
+    let Arguments { file, format, frames, thread, call, object, draws } = arguments;
     let mut reader = open_trace(&file)?;
     let first_frame = frames.as_ref().map_or(1, Ranges::first);
     let filter = Filter { frames, threads: thread, calls: call, objects: object };
@@ -62,7 +66,10 @@ pub fn run(arguments: Arguments) -> Outcome {
     };
     let outcome = {
         let mut progress = progress_beside(&out).into_fn();
-        dump::dump(&mut reader, selection, format, &mut out, &mut progress)
+        match draws {
+            true => list_draws(&mut reader, selection, format == dump::Format::JsonLines, &mut out, &mut progress),
+            false => dump::dump(&mut reader, selection, format, &mut out, &mut progress),
+        }
     };
     match outcome {
         // The calls after the last finished frame are a frame too.

@@ -22,6 +22,7 @@ pub mod actions;
 pub mod api;
 pub mod calls;
 pub mod codec;
+pub mod compare;
 pub mod compress;
 pub mod crash;
 mod error;

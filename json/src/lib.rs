@@ -3,7 +3,9 @@
 //! No output holds a control character from a trace, and no JSON reader need lose a digit of a number.
 
 mod call;
+pub mod comparison;
 pub mod crash;
+pub mod draws;
 pub mod dump;
 mod escape;
 pub mod info;

@@ -1,11 +1,14 @@
 //! Follows command buffers as they are recorded, to say under which labels and with which shaders a command runs.
 //!
 //! It keeps each command buffer's current state and no list of its commands, so a command can be described only at
-//! the moment when it is read. [`describe`] reads up to one.
+//! the moment when it is read. [`describe`] reads up to one. [`Executions`] keeps the lists, and describes each
+//! command when a submit runs it.
 
 mod catalog;
+mod executed;
 
 pub use catalog::{Named, Shader, naming};
+pub use executed::{Execution, Executions, Run};
 
 use crate::actions::is_action;
 use crate::api::ObjectKind;

@@ -74,7 +74,7 @@ fn object_members(json: &mut Json, report: &Report, kind: ObjectType, id: u64) {
     named_members(json, &report.named(kind.as_raw(), id), &report.schema);
 }
 
-fn recorded_members(json: &mut Json, recorded: &Recorded, schema: &Schema) {
+pub(crate) fn recorded_members(json: &mut Json, recorded: &Recorded, schema: &Schema) {
     let named = |json: &mut Json, named: &Named| json.object(|json| named_members(json, named, schema));
     call_members(json, &recorded.call, schema);
     json.key("action").optional(recorded.action, Json::number);

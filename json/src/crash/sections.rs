@@ -16,13 +16,13 @@ use vktape_format::schema::Schema;
 
 /// How much of a call is shown: of each array, and of the text of its Input and of its Output.
 #[derive(Clone, Copy)]
-struct Detail {
+pub(crate) struct Detail {
     elements: usize,
     bytes: usize,
 }
 
 const FULL: Detail = Detail { elements: 64, bytes: usize::MAX };
-const BRIEF: Detail = Detail { elements: 4, bytes: 280 };
+pub(crate) const BRIEF: Detail = Detail { elements: 4, bytes: 280 };
 
 /// How many calls, submits or command buffers a list shows, in the whole report and in the short one.
 const LISTED: usize = 16;
@@ -127,7 +127,7 @@ pub(super) fn method(method: BreadcrumbMethod) -> &'static str {
     }
 }
 
-fn quoted(text: &[u8]) -> String {
+pub(crate) fn quoted(text: &[u8]) -> String {
     let mut out = Vec::new();
     escape::quoted(&mut out, text);
     String::from_utf8_lossy(&out).into_owned()
@@ -137,7 +137,7 @@ pub(super) fn label(named: &Named, schema: &Schema) -> String {
     Mention { kind: named.kind, handle: 0, id: Some(named.id).filter(|&id| id != 0) }.label(schema)
 }
 
-fn name(named: &Named, schema: &Schema) -> String {
+pub(crate) fn name(named: &Named, schema: &Schema) -> String {
     label(named, schema) + &named.name.as_ref().map(|name| format!(" {}", quoted(name))).unwrap_or_default()
 }
 
@@ -150,7 +150,7 @@ fn thread(report: &Report, number: u32) -> String {
     name.map_or_else(|| format!("t{number}"), |name| format!("t{number} {}", quoted(name.as_bytes())))
 }
 
-fn call_line(call: &Call, schema: &Schema, detail: Detail) -> String {
+pub(crate) fn call_line(call: &Call, schema: &Schema, detail: Detail) -> String {
     let (mut input, mut output) = (Vec::new(), Vec::new());
     let is_whole = Half::input_of(call, schema)
         .is_some_and(|half| half.input_text(&mut input, detail.elements).is_ok())
