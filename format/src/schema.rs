@@ -205,7 +205,7 @@ fn form_of(field: &api::Field) -> Form {
 }
 
 /// The definitions that a trace has made so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Schema {
     handles: HashMap<ObjectKind, HandleDef>,
     enums: HashMap<u16, EnumDef>,

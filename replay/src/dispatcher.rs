@@ -19,12 +19,11 @@ use foldhash::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 use vktape_format::api::abi::Word;
-use vktape_format::api::{Name, Role, args};
+use vktape_format::api::{Role, args};
 use vktape_format::codec::decode::Arena;
 use vktape_format::codec::tree::Node;
 use vktape_format::codec::visit;
 use vktape_format::note::{Claim, Note};
-use vktape_format::read::Unmerged;
 use vktape_format::{Packet, PacketKind, Reader};
 
 /// A hand-over takes about this long.
@@ -94,8 +93,9 @@ impl Dispatcher {
         if let Some((first, last)) = measured_frames.filter(|&(first, _)| first <= last_frame)
             && self.run_through(reader, first - 1, last_call, progress)?
             && reader.frames() + 1 == first
+            && !self.measure(reader, first, last.min(last_frame), last_call)?
         {
-            self.measure(reader, first, last.min(last_frame))?;
+            return Ok(false);
         }
         Ok(self.run_through(reader, last_frame, last_call, progress)? && reader.frames() < last_frame)
     }
@@ -145,9 +145,8 @@ impl Dispatcher {
     #[inline(never)]
     fn record_unmerged(&mut self, reader: &mut Reader) -> Result<()> {
         let Self { world, recorders: Some(recorders), recorded, post, .. } = self else { return Ok(()) };
-        reader.take_unmerged(recorded, |calls| {
-            let is_taken = recorders.take(world, supervisor::unmerged_id(calls.thread, calls.number), &calls, post)?;
-            if is_taken {
+        reader.take_unmerged(recorded, |number, calls| {
+            if recorders.take(world, supervisor::unmerged_id(calls.thread, number), &calls, post)? {
                 Ok(())
             } else {
                 Err(Stop::bad("a recording call names a command buffer that does not exist"))
@@ -155,27 +154,30 @@ impl Dispatcher {
         })
     }
 
-    fn measure(&mut self, reader: &mut Reader, first_frame: u64, last_frame: u64) -> Result<()> {
-        let (calls, loaded) = (reader.calls(), reader.preload(last_frame)?);
-        let last_frame = reader.frames();
-        let mut measurement = Measurement { first_frame, last_frame, ..Measurement::default() };
+    /// Times frames that have been loaded beforehand. Says whether it has not met the last call.
+    fn measure(&mut self, reader: &mut Reader, first_frame: u64, last_frame: u64, last_call: u64) -> Result<bool> {
+        let (calls_before, last_frame) = (reader.calls(), reader.preload(last_frame));
         self.finish_recordings().and_then(|()| self.wind_down())?;
-        let (start, mut frame_start) = (Instant::now(), Instant::now());
-        for packet in loaded.packets(reader) {
-            self.take(&packet)?;
-            if packet.ends_frame() {
-                if packet.frame == last_frame {
-                    self.wind_down()?;
-                    (measurement.duration_ns, measurement.calls) =
-                        (start.elapsed().as_nanos() as u64, packet.id.saturating_sub(calls));
-                }
-                measurement
-                    .frame_durations_ns
-                    .push(std::mem::replace(&mut frame_start, Instant::now()).elapsed().as_nanos() as u64);
+        let mut ends = vec![Instant::now()];
+        for frame in first_frame..=last_frame {
+            if !self.run_through(reader, frame, last_call, &mut |_, _| {})? {
+                return Ok(false);
             }
+            if frame == last_frame {
+                self.finish_recordings().and_then(|()| self.wind_down())?;
+            }
+            ends.push(Instant::now());
         }
-        self.world.measurement = Some(measurement).filter(|_| last_frame >= first_frame);
-        Ok(())
+        let frame_durations_ns: Vec<_> = ends.windows(2).map(|pair| (pair[1] - pair[0]).as_nanos() as u64).collect();
+        let (calls, duration_ns) = (reader.calls() - calls_before, frame_durations_ns.iter().sum());
+        self.world.measurement = (last_frame >= first_frame).then_some(Measurement {
+            first_frame,
+            last_frame,
+            calls,
+            duration_ns,
+            frame_durations_ns,
+        });
+        Ok(true)
     }
 
     /// For before the world changes.
@@ -214,7 +216,7 @@ impl Dispatcher {
 
     /// Runs work of the replayer's own under the watchdog.
     fn on_own_account<T>(&mut self, work: impl FnOnce(&mut World) -> T) -> T {
-        let before = self.post.enter(0, Name(1));
+        let before = self.post.enter_own_work();
         let outcome = work(&mut self.world);
         self.post.restore(before);
         outcome
@@ -244,16 +246,7 @@ impl Dispatcher {
         rule.briefness = if is_brief { rule.briefness.saturating_add(1) } else { rule.briefness.saturating_sub(16) };
         self.recorded[tag] |= rule.briefness >= PROVED_BRIEF || self.workers.limit == 1 || self.recorders.is_some();
         self.is_recording = match &mut self.recorders {
-            Some(recorders) => {
-                let call = Unmerged {
-                    thread: packet.thread,
-                    number: 0,
-                    tag: packet.tag,
-                    payload: packet.payload,
-                    following: &[],
-                };
-                recorders.take(&self.world, packet.id, &call, self.post)?
-            }
+            Some(recorders) => recorders.take(&self.world, packet.id, &packet.into(), self.post)?,
             None if (is_brief || self.recorded[tag]) && self.workers.busy < self.workers.limit => {
                 let call = (packet.id, rule.name, packet.payload);
                 // SAFETY: the target is fresh, and the thread's earlier calls are done.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use vktape_format::api::Name;
 use vktape_format::codec::decode::Arena;
 use vktape_format::file::packet::Tag;
-use vktape_format::read::{Unmerged, calls_in};
+use vktape_format::read::{Calls, calls_in};
 
 /// A run is sent when it has this many bytes; a recorder may be this many runs behind.
 const RUN_BYTES: usize = 48 << 10;
@@ -112,7 +112,7 @@ impl Recorders {
     }
 
     /// Takes recording calls that have no hook, unless their command buffer does not exist. `id` is the first one's.
-    pub fn take(&mut self, world: &World, id: u64, calls: &Unmerged, post: &Post) -> Result<bool> {
+    pub fn take(&mut self, world: &World, id: u64, calls: &Calls, post: &Post) -> Result<bool> {
         let Some(target) = self.targets.of(world, calls.thread, calls.payload) else { return Ok(false) };
         if !std::mem::replace(&mut self.has_calls, true) || self.latest.0 != target.pool {
             let next = self.pools.len() % self.recorders.len();

@@ -27,19 +27,24 @@ const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
 #[derive(Default)]
 #[repr(align(64))]
 pub struct Post {
-    /// The id and the name, or 0.
+    /// The id and the name, [`OWN_WORK`], or 0 when idle.
     call: AtomicU64,
     /// How long that call took in the capture.
     captured_ns: AtomicU64,
 }
 
 impl Post {
-    /// Id 0 is work of the replayer's own. Gives what to restore afterwards.
+    /// Gives what to restore afterwards.
     #[inline]
     pub fn enter(&self, id: u64, name: Name) -> u64 {
         let before = self.call.load(Relaxed);
         self.call.store(id << 16 | u64::from(name.0), Relaxed);
         before
+    }
+
+    /// The same for work of the replayer's own, which is watched but is no call.
+    pub fn enter_own_work(&self) -> u64 {
+        self.call.swap(OWN_WORK, Relaxed)
     }
 
     #[inline]
@@ -65,6 +70,8 @@ static SIGNAL: AtomicI32 = AtomicI32::new(0);
 static FAULTING_CALL: AtomicU64 = AtomicU64::new(0);
 static ADDRESSES: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; _];
 const ON_DRIVER_THREAD: u64 = u64::MAX;
+/// A post's word that is not idle, and has no call's id.
+const OWN_WORK: u64 = 1;
 
 thread_local! {
     static POST: Cell<Option<&'static Post>> = const { Cell::new(None) };

@@ -18,6 +18,7 @@ pub(super) struct Head {
     range: Option<Range<usize>>,
 }
 
+#[derive(Clone)]
 pub(super) struct Lane {
     pub thread: u32,
     pub head: Option<Head>,

@@ -8,8 +8,7 @@ mod seek;
 pub(crate) mod source;
 
 pub use ending::{Ending, signal_name, stop_reason};
-pub use preload::Preloaded;
-pub use runs::{Unmerged, calls_in};
+pub use runs::{Calls, calls_in};
 
 use crate::file::Start;
 use crate::file::header::Header;
@@ -18,6 +17,7 @@ use crate::schema::{CommandDef, Schema};
 use crate::{Damage, TraceError, limits};
 use foldhash::{HashMap, HashSet};
 use lane::Lane;
+use preload::Preloaded;
 use source::{Bytes, Item, Source, Spares};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -48,7 +48,6 @@ pub struct Packet<'a> {
     pub duration_ns: Option<u64>,
     pub schema: &'a Schema,
     offset: u64,
-    command_id: Option<u16>,
 }
 
 impl Packet<'_> {
@@ -112,6 +111,7 @@ pub struct Reader {
     ending: Ending,
     schema: Schema,
     items: Items,
+    preloaded: Preloaded,
     read_ahead: bool,
     offset: u64,
     lanes: Vec<Lane>,
@@ -164,6 +164,7 @@ impl Reader {
             ending: Ending::of(header, is_locked),
             schema: Schema::default(),
             items: Items::Unread(Box::new(source)),
+            preloaded: Preloaded::default(),
             read_ahead,
             offset,
             lanes: Vec::new(),
@@ -252,7 +253,6 @@ impl Reader {
             torn: torn.then_some(lane.following),
             duration_ns: lane.ticks_to_output().filter(|_| kind == PacketKind::Input).map(|ticks| to_ns(ticks.into())),
             schema: &self.schema,
-            command_id: call.map(|call| call.1),
             offset: self.offset,
         }))
     }
@@ -349,7 +349,7 @@ impl Reader {
         let mut held: usize = self.lanes.iter().map(Lane::held_bytes).sum();
         let watermark = loop {
             let item;
-            (self.offset, item) = self.items.next(self.read_ahead).ok_or("the reading thread failed")?;
+            (self.offset, item) = self.next_item().ok_or("the reading thread failed")?;
             match item {
                 Item::Damage(what) => return Err(what),
                 Item::Watermark(time) => break time.max(self.watermark),

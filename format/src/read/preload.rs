@@ -1,80 +1,43 @@
-//! Packets kept in memory, so that going through them later costs no reading.
+//! Reads and decompresses a stretch of the trace beforehand, so that going through it costs neither.
 
-use super::{Packet, Reader};
-use crate::Damage;
-use crate::file::packet::{PacketKind, Tag};
+use super::source::Item;
+use super::{Items, Reader};
+use std::collections::VecDeque;
 
-struct Kept {
-    kind: PacketKind,
-    tag: Tag,
-    command: Option<u16>,
-    thread: u32,
-    time_ns: u64,
-    id: u64,
-    frame: u64,
-    torn: Option<u64>,
-    duration_ns: Option<u64>,
-    end: usize,
-}
-
+/// The items that a reader takes before any more from its source.
 #[derive(Default)]
-pub struct Preloaded {
-    packets: Vec<Kept>,
-    payloads: Vec<u8>,
+pub(super) struct Preloaded {
+    items: VecDeque<(u64, Item)>,
+    /// Copies of the items that have been taken, in a reader that only goes ahead of another.
+    copies: Option<VecDeque<(u64, Item)>>,
 }
 
 impl Reader {
-    /// Reads on to the end of this frame, or of the trace.
-    pub fn preload(&mut self, last_frame: u64) -> Result<Preloaded, Damage> {
-        let mut all = Preloaded::default();
-        while self.frames < last_frame
-            && let Some(packet) = self.next_packet()?
-        {
-            let Packet { kind, tag, thread, time_ns, id, frame, torn, duration_ns, command_id: command, .. } = packet;
-            all.payloads.extend_from_slice(packet.payload);
-            all.packets.push(Kept {
-                kind,
-                tag,
-                command,
-                thread,
-                time_ns,
-                id,
-                frame,
-                torn,
-                duration_ns,
-                end: all.payloads.len(),
-            });
-        }
-        Ok(all)
+    /// Loads everything up to the end of this frame, or of the trace, and gives the last frame that ends in it.
+    /// The reader stays where it is, and reports any damage when it gets there.
+    pub fn preload(&mut self, last_frame: u64) -> u64 {
+        let mut scout = Self {
+            path: None,
+            start: self.start.clone(),
+            schema: self.schema.clone(),
+            items: std::mem::replace(&mut self.items, Items::Ahead(crossbeam_channel::never())),
+            preloaded: Preloaded { items: std::mem::take(&mut self.preloaded.items), copies: Some(VecDeque::new()) },
+            lanes: self.lanes.clone(),
+            spares: self.spares.clone(),
+            lane_of_thread: self.lane_of_thread.clone(),
+            ended_threads: self.ended_threads.clone(),
+            turns: self.turns.clone(),
+            ..*self
+        };
+        while scout.frames < last_frame && matches!(scout.next_packet(), Ok(Some(_))) {}
+        let Preloaded { items: untaken, copies } = scout.preloaded;
+        (self.items, self.preloaded.items) = (scout.items, copies.into_iter().flatten().chain(untaken).collect());
+        scout.frames
     }
-}
 
-impl Preloaded {
-    /// `reader` is the one that they came from.
-    pub fn packets<'a>(&'a self, reader: &'a Reader) -> impl Iterator<Item = Packet<'a>> {
-        let (schema, offset, mut start) = (&reader.schema, reader.offset, 0);
-        self.packets.iter().map(
-            move |&Kept { kind, tag, command: command_id, thread, time_ns, id, frame, torn, duration_ns, end }| {
-                let (command, payload) = (
-                    command_id.and_then(|id| schema.command(id)),
-                    &self.payloads[std::mem::replace(&mut start, end)..end],
-                );
-                Packet {
-                    kind,
-                    tag,
-                    thread,
-                    time_ns,
-                    id,
-                    frame,
-                    command,
-                    payload,
-                    torn,
-                    duration_ns,
-                    schema,
-                    offset,
-                    command_id,
-                }
-            },
-        )
+    pub(super) fn next_item(&mut self) -> Option<(u64, Item)> {
+        let next = self.preloaded.items.pop_front().or_else(|| self.items.next(self.read_ahead))?;
+        self.preloaded.copies.iter_mut().for_each(|copies| copies.push_back(next.clone()));
+        Some(next)
     }
 }

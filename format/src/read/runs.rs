@@ -1,22 +1,26 @@
 //! Quick ways through runs of calls whose Outputs are of no interest.
 
-use super::Reader;
+use super::{Packet, Reader};
 use crate::Damage;
 use crate::file::packet::{Fragment, Tag};
 use std::cmp::Reverse;
 
-/// A call whose id is not known, since that depends on the merge.
-pub struct Unmerged<'a> {
+/// A call of one thread, and perhaps more like it.
+pub struct Calls<'a> {
     pub thread: u32,
-    /// Its place among the calls of its thread, from 1.
-    pub number: u64,
     pub tag: Tag,
     pub payload: &'a [u8],
     /// The calls right after it that have the same first handle, for [`calls_in`].
     pub following: &'a [u8],
 }
 
-/// The tag and the payload of each call in [`Unmerged::following`].
+impl<'a> From<&Packet<'a>> for Calls<'a> {
+    fn from(input: &Packet<'a>) -> Self {
+        Self { thread: input.thread, tag: input.tag, payload: input.payload, following: &[] }
+    }
+}
+
+/// The tag and the payload of each call in [`Calls::following`].
 #[inline]
 pub fn calls_in(mut following: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
     std::iter::from_fn(move || {
@@ -59,12 +63,13 @@ impl Reader {
     }
 
     /// Shows `each` the calls whose commands are marked in `wanted`, up to the next packet of another sort. It goes
-    /// thread by thread, which saves merging them. A mark may be added between two uses, but not taken away.
+    /// thread by thread, which saves merging them. Ids depend on the merge, so `each` is given the first call's place
+    /// among those of its thread, from 1. A mark may be added between two uses, but not taken away.
     #[inline]
     pub fn take_unmerged<E: From<Damage>>(
         &mut self,
         wanted: &[bool],
-        mut each: impl FnMut(Unmerged) -> Result<(), E>,
+        mut each: impl FnMut(u64, Calls) -> Result<(), E>,
     ) -> Result<(), E> {
         let is_end = self.finished == Some(true);
         if let Some(Err(what)) = self.current.take().map(|index| self.lanes[index].advance(is_end)) {
@@ -82,8 +87,8 @@ impl Reader {
                     let has_returned = lane.skip_empty_output();
                     let (count, following) =
                         if has_returned { lane.skip_calls_like_head(wanted, limit) } else { (0, 0..0) };
-                    let (number, following) = (lane.calls + 1, lane.bytes(following));
-                    each(Unmerged { thread: lane.thread, number, tag, payload: lane.payload(), following })?;
+                    let (payload, following) = (lane.payload(), lane.bytes(following));
+                    each(lane.calls + 1, Calls { thread: lane.thread, tag, payload, following })?;
                     self.calls += 1 + count;
                     lane.calls += 1 + count;
                     lane.open_call = (!has_returned).then_some((self.calls, tag.0));

@@ -75,6 +75,7 @@ impl Spares {
 }
 
 /// A stretch of one thread's stream.
+#[derive(Clone)]
 pub(crate) struct Chunk {
     pub thread: u32,
     pub position: u64,
@@ -85,6 +86,7 @@ pub(crate) struct Chunk {
     pub following: u64,
 }
 
+#[derive(Clone)]
 pub(crate) enum Item {
     Schema(Vec<Definition>),
     Chunk(Chunk),

@@ -20,6 +20,7 @@ unsafe fn record_on_threads() {
         }
         gpu.destroy(pool);
     });
+    gpu.run(|_| {});
 }
 
 const PIECES: usize = 32;

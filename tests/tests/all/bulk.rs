@@ -49,7 +49,7 @@ fn each_command_buffer_gets_its_commands_in_order_in_both_orders() {
     finished.exits(0);
     let captured = recordings(&log);
     assert_eq!(captured.iter().filter(|round| round.len() == 2001).count(), 40);
-    for flags in ["--threads 4", "--threads 3 --order relaxed"] {
+    for flags in ["--threads 4", "--threads 3 --order relaxed", "--order relaxed --measurement-file times.json"] {
         let (finished, log) = rig.logged(rig.job(&format!("vktape replay trace {flags}")));
         finished.exits(0);
         assert!(recordings(&log) == captured, "{flags}");
