@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+/// Cargo is asked when the tests run, because it does not compile them again in a checkout that was moved or copied.
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are in the repository")
+    static TESTS: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into()).into());
+    TESTS.parent().expect("the tests are in the repository")
 }
 
 /// The folder that has `vktape`, its layer, `programs` and the doubles. `VKTAPE_TEST_BUILT` names a ready one.
