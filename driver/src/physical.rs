@@ -15,6 +15,9 @@ pub struct Physical {
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub families: Vec<vk::QueueFamilyProperties>,
     pub extensions: Vec<vk::ExtensionProperties>,
+    /// The sizes of a shader group's handle, and of its capture-replay handle; 0 without ray-tracing pipelines.
+    pub group_handle_size: usize,
+    pub group_replay_handle_size: usize,
     /// The instance's functions. They must lack the `2` queries unless the instance may use those.
     functions: Arc<Functions>,
 }
@@ -41,16 +44,24 @@ impl Physical {
     /// `handle` belongs to `instance`, whose functions are `functions`, and outlives the result.
     pub unsafe fn new(instance: &ash::Instance, functions: &Arc<Functions>, handle: vk::PhysicalDevice) -> Self {
         // SAFETY: the caller's promise.
-        unsafe {
+        let mut physical = unsafe {
             Self {
                 handle,
                 properties: instance.get_physical_device_properties(handle),
                 memory: instance.get_physical_device_memory_properties(handle),
                 families: instance.get_physical_device_queue_family_properties(handle),
                 extensions: instance.enumerate_device_extension_properties(handle).unwrap_or_default(),
+                group_handle_size: 0,
+                group_replay_handle_size: 0,
                 functions: functions.clone(),
             }
+        };
+        if physical.has(ash::khr::ray_tracing_pipeline::NAME) {
+            let rays: vk::PhysicalDeviceRayTracingPipelinePropertiesKHR = physical.more_properties();
+            physical.group_handle_size = rays.shader_group_handle_size as usize;
+            physical.group_replay_handle_size = rays.shader_group_handle_capture_replay_size as usize;
         }
+        physical
     }
 
     pub fn has(&self, extension: &CStr) -> bool {

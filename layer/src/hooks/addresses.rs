@@ -122,11 +122,10 @@ pub unsafe fn create_ray_pipelines(call: &mut Call, device: &Device) -> u64 {
             ..given
         });
         if device.addressing.groups && succeeded(result) {
-            let limits: vk::PhysicalDeviceRayTracingPipelinePropertiesKHR = device.gpu.physical.more_properties();
+            let size = device.gpu.physical.group_replay_handle_size;
             let handles =
                 infos.iter().zip(given.pPipelines.slice::<u64>(given.createInfoCount)).map(|(info, &pipeline)| {
-                    let mut data =
-                        vec![0u8; (info.group_count * limits.shader_group_handle_capture_replay_size) as usize];
+                    let mut data = vec![0u8; info.group_count as usize * size];
                     let ask = args::vkGetRayTracingCaptureReplayShaderGroupHandlesKHR {
                         device: given.device,
                         pipeline,

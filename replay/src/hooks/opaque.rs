@@ -216,12 +216,7 @@ pub unsafe fn learn_descriptors(context: &mut Context) -> Result<()> {
 pub unsafe fn learn_groups(context: &mut Context) -> Result<()> {
     let (given, outputs) =
         (context.call.args::<args::vkGetRayTracingShaderGroupHandlesKHR>(), context.captured_outputs());
-    let size = context
-        .device
-        .gpu
-        .physical
-        .more_properties::<vk::PhysicalDeviceRayTracingPipelinePropertiesKHR>()
-        .shader_group_handle_size as usize;
+    let size = context.device.gpu.physical.group_handle_size;
     if size == 0 || !context.call.has_succeeded() {
         return Ok(());
     }

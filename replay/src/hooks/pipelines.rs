@@ -39,12 +39,7 @@ unsafe fn claim_group_handles(context: &mut Context) {
     let (given, addressing) = (context.call.args::<args::vkCreateRayTracingPipelinesKHR>(), context.device.addressing);
     context.call.set_args(args::vkCreateRayTracingPipelinesKHR { deferredOperation: 0, ..given });
     let Some(handles) = context.call.claimed_data.as_ref().filter(|_| addressing.groups) else { return };
-    let size = context
-        .device
-        .gpu
-        .physical
-        .more_properties::<vk::PhysicalDeviceRayTracingPipelinePropertiesKHR>()
-        .shader_group_handle_capture_replay_size as usize;
+    let size = context.device.gpu.physical.group_replay_handle_size;
     // SAFETY: the caller passes decoded arguments, and the call keeps its claim until it is done.
     unsafe {
         for (index, handles) in handles.iter().enumerate().take(given.createInfoCount as usize) {
