@@ -1,5 +1,6 @@
 //! Streams a trace's packets in order, by merging its threads up to each watermark in turn.
 
+mod ahead;
 mod ending;
 mod lane;
 mod preload;
@@ -15,6 +16,7 @@ use crate::file::header::Header;
 use crate::file::packet::{PacketKind, Tag};
 use crate::schema::{CommandDef, Schema};
 use crate::{Damage, TraceError, limits};
+use ahead::Ahead;
 use foldhash::{HashMap, HashSet};
 use lane::Lane;
 use preload::Preloaded;
@@ -24,9 +26,8 @@ use std::collections::BinaryHeap;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-/// A file larger than this is decompressed ahead, by this many records, on a thread of its own.
+/// A file larger than this is decompressed ahead, on other threads.
 const READ_AHEAD_FROM: u64 = 1 << 20;
-const READ_AHEAD: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Packet<'a> {
@@ -65,31 +66,20 @@ impl Packet<'_> {
 enum Items {
     Unread(Box<Source>),
     Here(Box<Source>),
-    Ahead(crossbeam_channel::Receiver<(u64, Item)>),
+    Ahead(Ahead),
+    /// Moved to another variant, or to another reader.
+    Away,
 }
 
 impl Items {
     fn next(&mut self, read_ahead: bool) -> Option<(u64, Item)> {
         match self {
             Self::Here(source) => Some(source.next()),
-            Self::Ahead(receiver) => receiver.recv().ok(),
+            Self::Ahead(ahead) => ahead.next(),
+            Self::Away => None,
             Self::Unread(_) => {
-                let (sender, receiver) = crossbeam_channel::bounded(READ_AHEAD);
-                let Self::Unread(mut source) = std::mem::replace(self, Self::Ahead(receiver)) else { return None };
-                if read_ahead {
-                    let send_all = move || {
-                        loop {
-                            let next = source.next();
-                            let is_last = matches!(next.1, Item::End { .. } | Item::Damage(_));
-                            if sender.send(next).is_err() || is_last {
-                                break;
-                            }
-                        }
-                    };
-                    std::thread::Builder::new().name("vktape-reader".into()).spawn(send_all).ok()?;
-                } else {
-                    *self = Self::Here(source);
-                }
+                let Self::Unread(source) = std::mem::replace(self, Self::Away) else { return None };
+                *self = if read_ahead { Self::Ahead(Ahead::start(source)) } else { Self::Here(source) };
                 self.next(read_ahead)
             }
         }

@@ -20,7 +20,7 @@ impl Reader {
             path: None,
             start: self.start.clone(),
             schema: self.schema.clone(),
-            items: std::mem::replace(&mut self.items, Items::Ahead(crossbeam_channel::never())),
+            items: std::mem::replace(&mut self.items, Items::Away),
             preloaded: Preloaded { items: std::mem::take(&mut self.preloaded.items), copies: Some(VecDeque::new()) },
             lanes: self.lanes.clone(),
             spares: self.spares.clone(),

@@ -1,6 +1,6 @@
 //! Answers from a trace's index: its totals, and a way to a frame that passes over the blocks before it.
 
-use super::source::{Item, Source};
+use super::source::{Fetched, Item, Source};
 use super::{Items, Reader};
 use crate::Damage;
 use crate::file::header::Closing;
@@ -26,7 +26,7 @@ struct Arrival {
 impl Reader {
     /// The totals that a closed trace ends with, if this reader is new. No block is checked.
     pub(crate) fn stored_totals(&mut self) -> Option<Totals> {
-        let Items::Unread(source) = &mut self.items else { return None };
+        let Items::Unread(source) = &self.items else { return None };
         let end = self.header.filter(|header| header.closing == Closing::Closed)?.length;
         let trailer_at = end.checked_sub(record::HEADER_SIZE as u64)?;
         let (trailer, _) = source.record_at(trailer_at).ok().filter(|read| read.0.kind == RecordKind::Trailer)?;
@@ -85,7 +85,7 @@ fn chain(source: &Source, frame: u64) -> Option<Vec<u64>> {
     Some(offsets)
 }
 
-fn part_at(source: &mut Source, offset: u64) -> Option<Part> {
+fn part_at(source: &Source, offset: u64) -> Option<Part> {
     let (record, raw) = source.record_at(offset).ok()?;
     postcard::from_bytes(&raw).ok().filter(|_| record.kind == RecordKind::Index)
 }
@@ -101,7 +101,9 @@ fn arrive(source: &mut Source, frame: u64) -> Option<Arrival> {
     for &landmark in &point.landmarks {
         source.skip_to(landmark)?;
         match source.next_record().ok()? {
-            Some(Item::Schema(definitions)) => definitions.into_iter().try_for_each(|one| schema.define(one))?,
+            Some(Fetched::Ready(Item::Schema(definitions))) => {
+                definitions.into_iter().try_for_each(|one| schema.define(one))?
+            }
             Some(_) => return None,
             None => {}
         }

@@ -100,6 +100,51 @@ pub(crate) enum Item {
     Damage(String),
 }
 
+/// A record whose checksum is right.
+pub(crate) struct Packed {
+    record: RecordHeader,
+    stored: Vec<u8>,
+}
+
+impl Packed {
+    /// The larger of its two sizes.
+    pub fn size(&self) -> usize {
+        self.stored.len().max(self.record.raw_size as usize)
+    }
+
+    /// The raw bytes of an upload follow room for the start of their packet.
+    fn unpack(self, spares: &Spares) -> Result<(RecordHeader, Vec<u8>), String> {
+        let Self { record, stored } = self;
+        let room = if record.kind == RecordKind::Upload { LONGEST_START } else { 0 };
+        let mut raw = spares.take(room + record.raw_size as usize);
+        record.decompress(&stored, &mut raw[room..]).ok_or("a record does not decompress")?;
+        spares.give(stored);
+        Ok((record, raw))
+    }
+}
+
+/// An item, or a block or upload that any thread can turn into one.
+pub(crate) enum Fetched {
+    Ready(Item),
+    Packed(Packed),
+}
+
+impl Fetched {
+    pub fn unpack(self, spares: &Spares) -> Item {
+        let packed = match self {
+            Self::Ready(item) => return item,
+            Self::Packed(packed) => packed,
+        };
+        match packed.unpack(spares) {
+            Ok((RecordHeader { kind: RecordKind::Upload, thread, .. }, bytes)) => Item::Upload(thread, bytes),
+            Ok((RecordHeader { thread, position, .. }, bytes)) => {
+                Item::Chunk(Chunk { thread, position, bytes, from_journal: false, following: 0 })
+            }
+            Err(what) => Item::Damage(what),
+        }
+    }
+}
+
 pub(crate) struct Source {
     bytes: Bytes,
     /// `None` if it is damaged.
@@ -108,7 +153,6 @@ pub(crate) struct Source {
     schema_bytes: usize,
     slots: Vec<u64>,
     journal_records: Vec<std::ops::Range<u64>>,
-    stored: Vec<u8>,
     pub spares: Spares,
     /// Once the records are used up: the journal's slots that are still to give, last first.
     journal: Option<Vec<(u64, SlotState)>>,
@@ -124,7 +168,6 @@ impl Source {
             schema_bytes: 0,
             slots: Vec::new(),
             journal_records: Vec::new(),
-            stored: Vec::new(),
             spares: Spares::new(),
             journal: None,
         };
@@ -163,47 +206,55 @@ impl Source {
         self.offset - self.journal_records.iter().map(|range| range.end - range.start).sum::<u64>()
     }
 
-    /// A record and its raw bytes. Those of an upload follow room for the start of their packet.
-    pub fn record_at(&mut self, offset: u64) -> Result<(RecordHeader, Vec<u8>), String> {
+    fn packed_at(&self, offset: u64) -> Result<Packed, String> {
         let bytes: [u8; record::HEADER_SIZE] =
             self.exactly(offset, record::HEADER_SIZE)?.try_into().unwrap_or_default();
         let record = RecordHeader::parse(&bytes).ok_or("a record's header is malformed")?;
         let covered = if record.kind == RecordKind::Journal { 0 } else { record.stored_size as usize };
-        self.stored.resize(self.stored.len().max(covered), 0);
-        let stored = &mut self.stored[..covered];
-        if self.bytes.fill(offset + record::HEADER_SIZE as u64, stored).map_err(|error| error.to_string())? < covered {
+        let mut stored = self.spares.take(covered);
+        let filled = self.bytes.fill(offset + record::HEADER_SIZE as u64, &mut stored);
+        if filled.map_err(|error| error.to_string())? < covered {
             return Err("the file is cut short".into());
         }
-        if record::checksum(&bytes, stored) != bytes[24..] {
+        if record::checksum(&bytes, &stored) != bytes[24..] {
             return Err("a record's checksum is wrong".into());
         }
-        let room = if record.kind == RecordKind::Upload { LONGEST_START } else { 0 };
-        let mut raw = self.spares.take(room + record.raw_size as usize);
-        record.decompress(stored, &mut raw[room..]).ok_or("a record does not decompress")?;
-        Ok((record, raw))
+        Ok(Packed { record, stored })
     }
 
-    pub fn record(&mut self) -> Result<(RecordHeader, Vec<u8>), String> {
-        let (record, raw) = self.record_at(self.offset)?;
-        let end = self.offset + record::HEADER_SIZE as u64 + u64::from(record.stored_size);
-        if record.kind == RecordKind::Journal {
+    /// A record and its raw bytes. Those of an upload follow room for the start of their packet.
+    pub fn record_at(&self, offset: u64) -> Result<(RecordHeader, Vec<u8>), String> {
+        self.packed_at(offset)?.unpack(&self.spares)
+    }
+
+    fn next_packed(&mut self) -> Result<Packed, String> {
+        let packed = self.packed_at(self.offset)?;
+        let end = self.offset + record::HEADER_SIZE as u64 + u64::from(packed.record.stored_size);
+        if packed.record.kind == RecordKind::Journal {
             self.exactly(end - 1, 1)?;
             let starts = (slot::first_at(self.offset)..end).step_by(slot::SIZE);
             self.slots.extend(starts.filter(|start| start + slot::SIZE as u64 <= end));
             self.journal_records.push(self.offset..end);
         }
         self.offset = end;
-        Ok((record, raw))
+        Ok(packed)
     }
 
-    fn repeated(&mut self, place: u64) -> Result<Vec<u8>, String> {
+    pub fn record(&mut self) -> Result<(RecordHeader, Vec<u8>), String> {
+        self.next_packed()?.unpack(&self.spares)
+    }
+
+    /// The upload at `place`, as one of this thread's.
+    fn repeated(&self, place: u64, thread: u32) -> Result<Packed, String> {
         let past = |offset: u64, journal: &std::ops::Range<u64>| {
             if journal.start <= offset { offset.saturating_add(journal.end - journal.start) } else { offset }
         };
         let offset = self.journal_records.iter().fold(place, past);
-        match (offset < self.offset).then(|| self.record_at(offset)).transpose()? {
-            Some((record, raw)) if record.kind == RecordKind::Upload && raw.len() <= LONGEST_START + UPLOAD_BYTES => {
-                Ok(raw)
+        match (offset < self.offset).then(|| self.packed_at(offset)).transpose()? {
+            Some(Packed { record, stored })
+                if record.kind == RecordKind::Upload && record.raw_size as usize <= UPLOAD_BYTES =>
+            {
+                Ok(Packed { record: RecordHeader { thread, ..record }, stored })
             }
             _ => Err("a repeated upload refers to no upload".into()),
         }
@@ -211,8 +262,14 @@ impl Source {
 
     /// The next item, and the place in the file that it came from. `End` and `Damage` are the last.
     pub fn next(&mut self) -> (u64, Item) {
+        let (offset, fetched) = self.fetch();
+        (offset, fetched.unpack(&self.spares))
+    }
+
+    /// The same, with most of the work left to do.
+    pub fn fetch(&mut self) -> (u64, Fetched) {
         let offset = self.offset;
-        (offset, self.item().unwrap_or_else(Item::Damage))
+        (offset, self.fetch_item().unwrap_or_else(|what| Fetched::Ready(Item::Damage(what))))
     }
 
     pub fn definitions(&mut self, raw: &[u8]) -> Result<Vec<Definition>, String> {
@@ -222,31 +279,31 @@ impl Source {
     }
 
     /// Reads one record, and gives its item if it is one.
-    pub fn next_record(&mut self) -> Result<Option<Item>, String> {
-        let (RecordHeader { kind, thread, position, .. }, raw) = self
-            .record()
+    pub fn next_record(&mut self) -> Result<Option<Fetched>, String> {
+        let packed = self
+            .next_packed()
             .map_err(|what| if self.header.is_some() { what } else { "the file header is damaged".into() })?;
+        let RecordHeader { kind, thread, position, .. } = packed.record;
         Ok(Some(match kind {
             RecordKind::Start => return Err("a second start record".into()),
             RecordKind::Journal | RecordKind::Index | RecordKind::Totals | RecordKind::Trailer => return Ok(None),
-            RecordKind::Upload => Item::Upload(thread, raw),
-            RecordKind::Repeat => Item::Upload(thread, self.repeated(position)?),
-            RecordKind::Watermark => Item::Watermark(position),
-            RecordKind::Block => Item::Chunk(Chunk { thread, position, bytes: raw, from_journal: false, following: 0 }),
-            RecordKind::Schema => Item::Schema(self.definitions(&raw)?),
+            RecordKind::Block | RecordKind::Upload => Fetched::Packed(packed),
+            RecordKind::Repeat => Fetched::Packed(self.repeated(position, thread)?),
+            RecordKind::Watermark => Fetched::Ready(Item::Watermark(position)),
+            RecordKind::Schema => Fetched::Ready(Item::Schema(self.definitions(&packed.unpack(&self.spares)?.1)?)),
         }))
     }
 
-    fn item(&mut self) -> Result<Item, String> {
+    fn fetch_item(&mut self) -> Result<Fetched, String> {
         while self.header.is_none_or(|header| self.offset < header.length) {
-            if let Some(item) = self.next_record()? {
-                return Ok(item);
+            if let Some(fetched) = self.next_record()? {
+                return Ok(fetched);
             }
         }
         if self.header.is_some_and(|header| header.closing == Closing::Closed) {
-            return Ok(Item::End { growing: false });
+            return Ok(Fetched::Ready(Item::End { growing: false }));
         }
-        self.journal_item()
+        self.journal_item().map(Fetched::Ready)
     }
 
     fn slot_states(&self) -> Result<Vec<(u64, SlotState)>, String> {
