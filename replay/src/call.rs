@@ -126,6 +126,8 @@ pub struct Call {
     pub when: When,
     /// Whether it took too little time in the capture to be worth a hand-over.
     pub is_brief: bool,
+    /// The id of its command pool, if that pool's recorder is to make it.
+    pub pool: Option<u64>,
     pub stage: Stage,
     pub arena: Arena,
     pub editor: Editor,

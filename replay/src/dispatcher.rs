@@ -7,7 +7,7 @@
 
 use crate::call::{self, Call, Rule, Stage};
 use crate::hooks::{self, Step, When};
-use crate::recorders::Recorders;
+use crate::recorders::{self, Recorders};
 use crate::recording::{Target, Targets};
 use crate::report::{Measurement, Outcome, Result, Stop};
 use crate::supervisor::{self, Post};
@@ -183,7 +183,7 @@ impl Dispatcher {
     /// For before the world changes.
     fn finish_recordings(&mut self) -> Result<()> {
         self.targets = Targets::default();
-        self.recorders.as_mut().map_or(Ok(()), |recorders| recorders.finish(self.post))
+        self.recorders.as_mut().map_or(Ok(()), |recorders| recorders.finish(&mut self.world, self.post))
     }
 
     #[inline]
@@ -265,7 +265,10 @@ impl Dispatcher {
         else {
             return Ok(());
         };
-        self.finish_recordings()?;
+        let pool = self.recorders.as_ref().and_then(|_| recorders::pool_of(&self.world, &rule, packet.payload));
+        if pool.is_none() {
+            self.finish_recordings()?;
+        }
         if packet.torn.is_some() {
             self.world.has_torn_call = true;
             return Ok(());
@@ -284,8 +287,9 @@ impl Dispatcher {
             thread: packet.thread,
             time_ns: packet.time_ns,
             rule,
-            when: rule.hook.when,
+            when: if pool.is_some() { When::Output } else { rule.hook.when },
             is_brief: is_brief && !rule.hook.compiles,
+            pool,
             stage: Stage::Held,
             arena,
             editor: Default::default(),
@@ -359,7 +363,7 @@ impl Dispatcher {
         }
         let (Some(mut call), Some(command)) = (self.open.remove(&packet.thread), packet.command) else { return Ok(()) };
         self.ready = None;
-        if call.stage == Stage::Held || call.rule.has_outputs {
+        if call.pool.is_none() && (call.stage == Stage::Held || call.rule.has_outputs) {
             self.finish_recordings()?;
         }
         let captured =
@@ -371,6 +375,9 @@ impl Dispatcher {
         let has_failed = status.is_some_and(|status| status.as_raw() < 0) && !is_loss && !info.outputs_on_failure;
         if has_failed && call.stage == Stage::Held && !matches!(info.role, Role::Destroy(_)) {
             call.stage = Stage::Done(None);
+        }
+        if let (Some(pool), Some(recorders), Stage::Held) = (call.pool, &mut self.recorders, call.stage) {
+            return recorders.borrow(&mut self.world, pool, call, (packet, status), self.post);
         }
         self.post.expect(packet.time_ns.saturating_sub(call.time_ns));
         self.start(&mut call, Some(packet), false)?;

@@ -1,18 +1,24 @@
-//! Relaxed order: recording calls go to one thread for each command pool, in runs, and are decoded there.
+//! Relaxed order: recording calls go to one thread for each command pool, in runs, and are decoded there. The calls
+//! that begin, end and reset recordings go along, decoded already.
 //!
 //! Every other call first waits for all runs. So nothing that a recorder reads changes while it has work, and a call
 //! that names another pool's command buffer, which has a hook, finds that one recorded.
 
-use crate::hooks::{is_dispensable, lacks_command};
+use crate::call::{Call, Rule, Stage};
+use crate::hooks::{self, Step, is_dispensable, lacks_command};
 use crate::recording::{Refusal, Target, Targets};
 use crate::report::{Result, Stop};
 use crate::supervisor::{self, Post};
-use crate::workers::STACK_BYTES;
+use crate::verdict;
+use crate::workers::{STACK_BYTES, Task};
 use crate::world::World;
+use ash::vk::{self, ObjectType};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use foldhash::HashMap;
 use std::sync::Arc;
-use vktape_format::api::Name;
+use vktape_format::Packet;
+use vktape_format::api::abi::Args;
+use vktape_format::api::{Name, args};
 use vktape_format::codec::decode::Arena;
 use vktape_format::file::packet::Tag;
 use vktape_format::read::{Calls, calls_in};
@@ -21,23 +27,26 @@ use vktape_format::read::{Calls, calls_in};
 const RUN_BYTES: usize = 48 << 10;
 const BACKLOG: usize = 32;
 const POOLS_KEPT: usize = 4096;
+const MOST_BORROWED: usize = 1024;
 /// A run of fewer bytes than this is not worth waking a thread for.
 const FEW_BYTES: usize = 4 << 10;
 
-/// A call, and where its payload and the calls that follow it end in the run's bytes.
-struct Entry {
-    id: u64,
-    tag: Tag,
-    ends: [usize; 2],
+enum Entry {
+    /// A call, and where its payload and the calls that follow it end in the run's bytes.
+    Encoded { id: u64, tag: Tag, ends: [usize; 2] },
+    /// One of the borrowed calls, and its result once it is made.
+    Decoded { index: usize, task: Task, result: Option<u64> },
 }
 
-/// Calls on one command buffer.
+/// Calls on one command pool. Those that are still to decode are on one command buffer.
 #[derive(Default)]
 struct Run {
     target: Option<Target>,
     names: Arc<Vec<Option<Name>>>,
     entries: Vec<Entry>,
     bytes: Vec<u8>,
+    /// Whether it frees what a pool has recorded, which takes long whatever its size.
+    resets: bool,
     failure: Option<Stop>,
 }
 
@@ -45,9 +54,18 @@ struct Run {
 unsafe impl Send for Run {}
 
 impl Run {
-    fn record(&self, arena: &mut Arena, post: &Post) -> Result<()> {
-        let (Some(target), mut start) = (&self.target, 0) else { return Ok(()) };
-        for &Entry { id, tag, ends: [middle, end] } in &self.entries {
+    fn record(&mut self, arena: &mut Arena, post: &Post) -> Result<()> {
+        let mut start = 0;
+        for entry in &mut self.entries {
+            let (id, tag, [middle, end]) = match entry {
+                &mut Entry::Encoded { id, tag, ends } => (id, tag, ends),
+                Entry::Decoded { task, result, .. } => {
+                    // SAFETY: the call is borrowed until this run is back, and a pool's runs all go to one thread.
+                    *result = Some(unsafe { task.run(post) });
+                    continue;
+                }
+            };
+            let Some(target) = &self.target else { continue };
             let first = (tag, &self.bytes[std::mem::replace(&mut start, end)..middle]);
             for (id, (tag, payload)) in (id..).zip(std::iter::once(first).chain(calls_in(&self.bytes[middle..end]))) {
                 let Some(&Some(name)) = self.names.get(usize::from(tag.0)) else { continue };
@@ -84,7 +102,20 @@ pub struct Recorders {
     done: (Sender<Run>, Receiver<Run>),
     sent: usize,
     spare: Vec<Run>,
+    /// The decoded calls that runs point at, with their captured results.
+    borrowed: Vec<(Box<Call>, Option<vk::Result>)>,
     arena: Arena,
+}
+
+/// The id of the one command pool that a call concerns, if its recorder can make the call.
+pub fn pool_of(world: &World, rule: &Rule, payload: &[u8]) -> Option<u64> {
+    let handles = rule.hook.is_of_pool.then_some(payload.as_chunks().0)?;
+    let handle = |index: usize| handles.get(index).copied().map(u64::from_le_bytes);
+    if rule.name.command_id() == args::vkResetCommandPool::ID {
+        Some(world.objects.find(handle(0)?, ObjectType::COMMAND_POOL.as_raw(), handle(1)?)?.id)
+    } else {
+        Some(world.objects.find(0, ObjectType::COMMAND_BUFFER.as_raw(), handle(0)?)?.parent)
+    }
 }
 
 impl Recorders {
@@ -100,6 +131,7 @@ impl Recorders {
             done: unbounded(),
             sent: 0,
             spare: Vec::new(),
+            borrowed: Vec::new(),
             arena: Arena::default(),
         }
     }
@@ -113,28 +145,53 @@ impl Recorders {
 
     /// Takes recording calls that have no hook, unless their command buffer does not exist. `id` is the first one's.
     pub fn take(&mut self, world: &World, id: u64, calls: &Calls, post: &Post) -> Result<bool> {
-        let Some(target) = self.targets.of(world, calls.thread, calls.payload) else { return Ok(false) };
-        if !std::mem::replace(&mut self.has_calls, true) || self.latest.0 != target.pool {
-            let next = self.pools.len() % self.recorders.len();
-            self.latest = (target.pool, *self.pools.entry(target.pool).or_insert(next));
-        }
-        let (captured, index) = (target.captured, self.latest.1);
-        let mut run = &mut self.recorders[index].filling;
-        if run.target.as_ref().is_none_or(|own| own.captured != captured) {
-            let target = *target;
+        let Some(&target) = self.targets.of(world, calls.thread, calls.payload) else { return Ok(false) };
+        let index = self.recorder_of(target.pool);
+        if self.recorders[index].filling.target.is_some_and(|own| own.captured != target.captured) {
             self.send(index, post)?;
-            run = &mut self.recorders[index].filling;
+        }
+        let run = &mut self.recorders[index].filling;
+        if run.target.is_none() {
             (run.target, run.names) = (Some(target), self.names.clone());
         }
         let ends = [calls.payload, calls.following].map(|bytes| {
             run.bytes.extend_from_slice(bytes);
             run.bytes.len()
         });
-        run.entries.push(Entry { id, tag: calls.tag, ends });
+        run.entries.push(Entry::Encoded { id, tag: calls.tag, ends });
         if run.bytes.len() >= RUN_BYTES {
             self.send(index, post)?;
         }
         Ok(true)
+    }
+
+    /// Takes a held call of this pool at its Output. Its hook runs now, and its result is judged by [`Self::finish`].
+    pub fn borrow(
+        &mut self,
+        world: &mut World,
+        pool: u64,
+        mut call: Box<Call>,
+        (output, captured): (&Packet, Option<vk::Result>),
+        post: &Post,
+    ) -> Result<()> {
+        let (id, name) = (call.id, call.rule.name);
+        let step = hooks::before(world, &mut call, Some(output)).map_err(|stop| stop.at(id, name.text()))?;
+        let Step::Driver(function) = step else { return Ok(()) };
+        let (recorder, task) = (self.recorder_of(pool), Task { id, name, function, args: call.decoded.args });
+        let run = &mut self.recorders[recorder].filling;
+        run.entries.push(Entry::Decoded { index: self.borrowed.len(), task, result: None });
+        run.resets |= call.is::<args::vkResetCommandPool>() || call.is::<args::vkResetCommandBuffer>();
+        self.borrowed.push((call, captured));
+        if self.borrowed.len() < MOST_BORROWED { Ok(()) } else { self.finish(world, post) }
+    }
+
+    #[inline]
+    fn recorder_of(&mut self, pool: u64) -> usize {
+        if !std::mem::replace(&mut self.has_calls, true) || self.latest.0 != pool {
+            let next = self.pools.len() % self.recorders.len();
+            self.latest = (pool, *self.pools.entry(pool).or_insert(next));
+        }
+        self.latest.1
     }
 
     fn hire(&self, index: usize) -> Option<Sender<Run>> {
@@ -161,7 +218,9 @@ impl Recorders {
             self.recycle(run)?;
         }
         let mut run = std::mem::replace(&mut self.recorders[index].filling, self.spare.pop().unwrap_or_default());
-        let is_worth = run.bytes.len() >= FEW_BYTES || (self.recorders[index].has_sent && !run.entries.is_empty());
+        let Recorder { inbox, has_sent, .. } = &self.recorders[index];
+        let is_worth =
+            run.bytes.len() >= FEW_BYTES || (run.resets && inbox.is_some()) || (*has_sent && !run.entries.is_empty());
         if is_worth && self.recorders[index].inbox.is_none() {
             self.recorders[index].inbox = self.hire(index);
         }
@@ -181,15 +240,19 @@ impl Recorders {
 
     fn recycle(&mut self, mut run: Run) -> Result<()> {
         let failure = run.failure.take();
-        run.target = None;
-        run.entries.clear();
+        (run.target, run.resets) = (None, false);
+        for entry in run.entries.drain(..) {
+            if let Entry::Decoded { index, result, .. } = entry {
+                self.borrowed[index].0.stage = Stage::Done(result);
+            }
+        }
         run.bytes.clear();
         self.spare.push(run);
         failure.map_or(Ok(()), Err)
     }
 
     /// Waits for every call that has been taken.
-    pub fn finish(&mut self, post: &Post) -> Result<()> {
+    pub fn finish(&mut self, world: &mut World, post: &Post) -> Result<()> {
         if !std::mem::take(&mut self.has_calls) {
             return Ok(());
         }
@@ -205,6 +268,9 @@ impl Recorders {
             self.pools.clear();
         }
         (self.targets, self.latest) = (Targets::default(), (0, 0));
-        outcome
+        self.borrowed.drain(..).fold(outcome, |outcome, (call, captured)| {
+            let judged = verdict::compare_result(world, &call, true, captured);
+            outcome.and(judged.map_err(|stop| stop.at(call.id, call.rule.name.text())))
+        })
     }
 }

@@ -65,6 +65,9 @@ pub struct Hook {
     pub when: When,
     /// Whether it may take long although it was brief in the capture, where a cache may have had the answer.
     pub compiles: bool,
+    /// Whether it concerns one command pool alone, and has nothing to do after the driver or with it. In relaxed order
+    /// it is then made by that pool's recorder.
+    pub is_of_pool: bool,
     /// Whether it runs at its Output on a device that makes addresses repeatable in this way.
     claims: Option<fn(&crate::device::Device) -> bool>,
     before: Before,
@@ -143,6 +146,7 @@ fn for_any_device(name: Name, world: &World) -> Hook {
     let view = input.claims(addresses::of_descriptors).before(addresses::create_view);
     // In strict order the dispatcher has recorded the commands, and workers that freed them would fight over its heap.
     let recycle = if world.options.order == Order::Strict { inline } else { input };
+    let of_pool = |hook| Hook { is_of_pool: true, ..hook };
     let pictures = world.options.wants_pictures();
     let listed = hooks! { name.command_id();
         vkCreateInstance => output.world(instance::create),
@@ -193,8 +197,10 @@ fn for_any_device(name: Name, world: &World) -> Hook {
         vkQueueSubmit | vkQueueSubmit2 | vkQueueBindSparse if world.options.sync
             => inline.before(submit::submit_and_idle),
         vkQueueSubmit | vkQueueSubmit2 | vkQueueBindSparse => input.before(submit::submit),
-        vkBeginCommandBuffer => recycle.before(submit::begin),
-        vkResetCommandPool | vkResetCommandBuffer | vkFreeCommandBuffers | vkDestroyCommandPool => recycle,
+        vkBeginCommandBuffer => of_pool(recycle).before(submit::begin),
+        vkEndCommandBuffer => of_pool(input),
+        vkResetCommandPool | vkResetCommandBuffer => of_pool(recycle),
+        vkFreeCommandBuffers | vkDestroyCommandPool => recycle,
         vkCmdExecuteCommands => input.before(submit::execute),
         vkCmdWaitEvents | vkCmdWaitEvents2 => input.before(submit::wait_events),
         vkSignalSemaphore | vkSetEvent | vkResetEvent | vkResetFences => inline.before(submit::signal),

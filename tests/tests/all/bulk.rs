@@ -72,6 +72,18 @@ fn a_crash_in_a_run_of_recording_calls_has_the_id_that_dump_gives() {
 }
 
 #[test]
+fn a_recording_that_fails_to_end_is_reported_in_both_orders() {
+    let rig = Rig::null();
+    rig.capture("", "programs record-on-threads").exits(0);
+    let rig = rig.env("VKTAPE_NULL", "fail=-1:vkEndCommandBuffer,nth=17");
+    for order in ["strict", "relaxed"] {
+        let (finished, report) = rig.replay(&format!("--threads 4 --order {order}"));
+        finished.exits(1).says("VK_ERROR_OUT_OF_HOST_MEMORY");
+        assert_eq!(report["call"]["call"], "vkEndCommandBuffer", "{order}");
+    }
+}
+
+#[test]
 fn real_results_are_the_same_in_relaxed_order() {
     let rig = Rig::lavapipe();
     for program in ["handle-reuse", "secondary-command-buffers"] {
