@@ -109,7 +109,7 @@ impl Gpu {
     }
 }
 
-/// A mapped buffer that the device writes and the host reads quickly.
+/// A mapped buffer that the host reads quickly.
 pub struct HostBuffer {
     gpu: Arc<Gpu>,
     pub buffer: vk::Buffer,
@@ -120,7 +120,9 @@ pub struct HostBuffer {
 
 impl HostBuffer {
     pub fn new(gpu: &Arc<Gpu>, size: usize) -> VkResult<Self> {
-        let info = vk::BufferCreateInfo::default().size(size as u64).usage(vk::BufferUsageFlags::TRANSFER_DST);
+        use vk::BufferUsageFlags as Usage;
+        let usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::STORAGE_BUFFER;
+        let info = vk::BufferCreateInfo::default().size(size as u64).usage(usage);
         // SAFETY: the device is alive, and `own` destroys whatever has been made when a step fails.
         unsafe {
             let buffer = gpu.device.create_buffer(&info, None)?;

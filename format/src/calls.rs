@@ -2,6 +2,7 @@
 
 use crate::codec::tree::{Builder, Node};
 use crate::codec::visit::{self, Value, Visitor};
+use crate::file::packet::Tag;
 use crate::objects::{Mention, Object, Tracker};
 use crate::schema::{CommandDef, Schema, StructDef};
 use crate::{Damage, Packet, PacketKind, limits};
@@ -136,6 +137,9 @@ impl Calls {
     /// Must see every packet, in order. Gives a step for each Input and each Output.
     pub fn observe<'a>(&'a mut self, packet: &Packet<'a>) -> Result<Option<Step<'a>>, Damage> {
         let mentions = self.tracker.observe(packet)?;
+        if packet.tag == Tag::CUT {
+            (self.open, self.open_bytes) = Default::default();
+        }
         let Some(command) = packet.command else { return Ok(None) };
         let earlier = self.open.remove(&packet.thread);
         self.open_bytes -= earlier.as_ref().map_or(0, |call| call.input.payload.len());

@@ -1,5 +1,6 @@
 //! Copies a trace record by record with another compression, so that a reader finds the same packets in the copy.
 
+use crate::copy::{self, CopyError};
 use crate::file::Start;
 use crate::file::header::{Closing, Word};
 use crate::file::output::OutputFile;
@@ -10,6 +11,7 @@ use crate::memory;
 use crate::read::source::{Chunk, Item, Source};
 use crate::read::{Ending, Reader};
 use crate::settings::Compression;
+use crate::{Damage, Writer};
 use std::fs::File;
 use std::io;
 use std::ops::RangeInclusive;
@@ -48,20 +50,28 @@ struct Copy {
 /// Writes the trace of a reader that has given no packet to the empty file `output`.
 /// It tells `progress` now and then how many bytes are done, and of how many.
 pub fn compress(
-    reader: Reader,
+    mut reader: Reader,
     output: File,
     compression: Compression,
     level: Option<i32>,
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<(), CompressError> {
     let (start, ending) = (Start { compression, ..reader.start().clone() }, reader.ending());
+    let level = level.or(levels(compression).map(|levels| levels.1)).unwrap_or_default();
+    if start.is_ring && ending != Ending::Running {
+        let writer = Writer::start_in(output.try_clone()?, &start)?.at_level(level);
+        return match copy::whole(&mut reader, writer, progress) {
+            Ok(()) => Ok(output.sync_data()?),
+            Err(CopyError::Damaged(Damage { offset, what, .. })) => Err(CompressError::Damaged { offset, what }),
+            Err(CopyError::Write(error)) => Err(error.into()),
+        };
+    }
     let mut source = reader.into_source().ok_or_else(|| io::Error::from(io::ErrorKind::InvalidInput))?;
     let damaged = |offset| move |what| CompressError::Damaged { offset, what };
     let header = source.header.ok_or_else(|| "the file header is damaged".into()).map_err(damaged(0))?;
     if ending == Ending::Running {
         return Err(CompressError::Running);
     }
-    let level = level.or(levels(compression).map(|levels| levels.1)).unwrap_or_default();
     let mut copy = Copy {
         file: OutputFile::start_in(output, &start)?,
         batch: Batch::new(compression).at_level(level),
@@ -119,6 +129,9 @@ impl Copy {
                 batch.add(record.kind, record.thread, uploads[index].1, &[]);
             }
             RecordKind::Start => return Err(damaged("a second start record".into())),
+            RecordKind::Jump | RecordKind::Link | RecordKind::Cut | RecordKind::Carried | RecordKind::Gap => {
+                return Err(damaged("a record of a ring is out of place".into()));
+            }
             RecordKind::Journal | RecordKind::Index | RecordKind::Totals | RecordKind::Trailer => {}
         }
         source.spares.give(raw);

@@ -1,5 +1,6 @@
 //! What the layer has to say that is not a call.
 
+use crate::snapshot::{Reason, Restore};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,6 +179,30 @@ pub enum Note {
     },
     /// Stands between the Input and the Output of a vkCreateDevice.
     Traits(Traits),
+    /// Every object ends here. What follows up to `SnapshotEnd` makes the program's objects as they were after this
+    /// many frames and calls. `reason` is why the trace lacks what came just before.
+    Snapshot {
+        frames: u64,
+        calls: u64,
+        reason: Reason,
+    },
+    /// With how long the program stood still for the snapshot.
+    SnapshotEnd {
+        pause_ns: u64,
+    },
+    Restore {
+        device: u64,
+        what: Restore,
+    },
+    /// The trace lacks what the program did from here on, up to the next snapshot if there is one.
+    Gap {
+        reason: Reason,
+    },
+    /// An event outside the program, and the time since the frame before it ended.
+    Mark {
+        text: String,
+        offset_ns: u64,
+    },
 }
 
 impl Note {
@@ -188,5 +213,10 @@ impl Note {
     /// `None` for a note from a newer version.
     pub fn from_bytes(payload: &[u8]) -> Option<Self> {
         postcard::from_bytes(payload).ok()
+    }
+
+    /// The note, and the contents that follow it in its packet.
+    pub fn with_contents(payload: &[u8]) -> Option<(Self, &[u8])> {
+        postcard::take_from_bytes(payload).ok()
     }
 }

@@ -5,6 +5,7 @@
 
 use crate::api::{ObjectKind, Role};
 use crate::codec::{CodecError, visit};
+use crate::file::packet::Tag;
 use crate::memory::Writes;
 use crate::schema::Schema;
 use crate::{Damage, Packet, PacketKind, limits};
@@ -139,6 +140,15 @@ impl<T: Copy> Objects<T> {
         Some(object)
     }
 
+    pub fn alive(&self) -> impl Iterator<Item = &Object<T>> {
+        self.by_value.values().flat_map(|equals| std::iter::once(&equals.oldest).chain(&equals.newer))
+    }
+
+    /// Forgets every object. Ids go on counting.
+    pub fn clear(&mut self) {
+        *self = Self { born: self.born, ..Self::default() };
+    }
+
     fn end(&mut self, key: Key, id: u64) -> Option<Object<T>> {
         let object = self.remove(key, id)?;
         self.end_children(id);
@@ -230,6 +240,10 @@ impl Tracker {
                 while writes.next_run().map_err(|e| packet.damage(e))?.is_some() {}
                 let Writes { device, memory, .. } = writes;
                 add(DEVICE_MEMORY, memory, objects.find(device, DEVICE_MEMORY, memory).copied());
+            }
+            _ if packet.tag == Tag::CUT => {
+                objects.clear();
+                open.clear();
             }
             _ => {}
         }

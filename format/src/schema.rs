@@ -215,6 +215,7 @@ pub struct Schema {
     by_s_type: HashMap<i32, u16>,
     commands: Vec<Option<CommandDef>>,
     foreign: Vec<String>,
+    size: usize,
 }
 
 impl Schema {
@@ -250,6 +251,11 @@ impl Schema {
         self.structure(*self.by_s_type.get(&s_type)?)
     }
 
+    /// How many definitions it has.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// All that is defined, in an order in which it can be defined again.
     pub fn definitions(&self) -> Vec<Definition> {
         let handles =
@@ -279,6 +285,7 @@ impl Schema {
 
     /// Adds a definition, or gives `None` if it is malformed or redefines something.
     pub fn define(&mut self, definition: Definition) -> Option<()> {
+        self.size += 1;
         match definition {
             Definition::Handle(kind, def) => {
                 (is_identifier(&def.name) && !self.handles.contains_key(&kind)).then_some(())?;

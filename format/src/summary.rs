@@ -5,6 +5,7 @@ use crate::file::packet::Tag;
 use crate::note::{Gpu, Note};
 use crate::read::Ending;
 use crate::schema::CommandDef;
+use crate::snapshot::Reason;
 use crate::{Damage, Packet, PacketKind, Reader};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,7 +51,17 @@ pub struct Totals {
     pub unknown_commands: BTreeSet<String>,
     /// Why the trace may not hold exactly what the program did.
     pub inexact: BTreeSet<String>,
+    /// The stretches of the run that the trace lacks.
+    pub dropped: Vec<Dropped>,
     listed_gpus: BTreeMap<u64, Gpu>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub first_frame: u64,
+    /// `None` if it lasts to the end of the run.
+    pub last_frame: Option<u64>,
+    pub reason: Reason,
 }
 
 /// Whether the command with this canonical name gives work to a queue.
@@ -109,10 +120,25 @@ impl Totals {
             }
             PacketKind::Output => self.add_output(packet.tag),
             PacketKind::Memory => self.memory_bytes += packet.payload.len() as u64,
+            PacketKind::Note if packet.tag == Tag::CUT => self.add_cut(packet),
             PacketKind::Note => {
                 Note::from_bytes(packet.payload).into_iter().for_each(|note| self.add_note(packet.thread, note))
             }
         }
+    }
+
+    fn add_cut(&mut self, packet: &Packet) {
+        self.unfinished = 0;
+        let open = self.dropped.pop_if(|last| last.last_frame.is_none());
+        let lacking = self.dropped.iter().filter_map(|own| Some(own.last_frame? + 1 - own.first_frame));
+        let first_frame = self.frames + lacking.sum::<u64>() + 1;
+        self.dropped.extend(match Note::from_bytes(packet.payload) {
+            Some(Note::Gap { reason }) => open.or(Some(Dropped { first_frame, last_frame: None, reason })),
+            Some(Note::Snapshot { frames, reason, .. }) if frames >= first_frame => {
+                Some(Dropped { first_frame, last_frame: Some(frames), reason })
+            }
+            _ => None,
+        });
     }
 
     pub(crate) fn add_input(&mut self, command: &CommandDef) {

@@ -83,7 +83,7 @@ fn create_journal(settings: &Settings) -> io::Result<(PathBuf, &'static Journal)
         let on_stop = move |error: &io::Error| {
             say(format_args!("capture to {shown} has stopped: {}; the program runs on", reason(error)))
         };
-        match Journal::create(&path, settings.compression, settings.frame_end, on_stop) {
+        match Journal::create(&path, settings.compression, settings.frame_end, None, on_stop) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             outcome => return Ok((path, outcome?)),
         }

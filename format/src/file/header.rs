@@ -34,7 +34,7 @@ pub(crate) enum Word {
     Length(u64),
     Closing(Closing),
     Exit(Option<Exit>),
-    /// The offset of the latest Index record, or 0.
+    /// The offset of the latest Index record, or 0. In a ring, where the chain starts, unless that is at the second record.
     Index(u64),
 }
 

@@ -4,6 +4,7 @@ pub mod header;
 pub(crate) mod output;
 pub mod packet;
 pub mod record;
+pub(crate) mod ring;
 pub(crate) mod slot;
 
 use crate::settings::{Compression, FrameEnd};
@@ -24,4 +25,6 @@ pub struct Start {
     pub ns_per_tick: f64,
     pub compression: Compression,
     pub frame_end: FrameEnd,
+    /// Whether the records form a ring, and not a row.
+    pub is_ring: bool,
 }

@@ -2,6 +2,7 @@
 
 use super::header::{self, Closing, Header, Word};
 use super::record::{self, Batch, RecordHeader, RecordKind};
+use super::ring::Ring;
 use super::{Start, slot};
 use crate::settings::Compression;
 use memmap2::{Advice, MmapOptions, MmapRaw};
@@ -18,6 +19,15 @@ pub struct OutputFile {
     identity: (u64, u64),
     length: u64,
     journal_records: Vec<Range<u64>>,
+    /// If there is one, it says where each record goes.
+    pub ring: Option<Ring>,
+}
+
+/// Asks for or about a lock on the file's first byte, which readers of a ring hold. Gives the lock's type afterwards.
+pub fn readers_lock(file: &File, command: i32, kind: i32) -> Option<i32> {
+    let mut lock = libc::flock { l_type: kind as i16, l_whence: libc::SEEK_SET as i16, l_start: 0, l_len: 1, l_pid: 0 };
+    // SAFETY: the descriptor is open, and `lock` is writable.
+    (unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } == 0).then_some(lock.l_type.into())
 }
 
 fn identity(metadata: &fs::Metadata) -> (u64, u64) {
@@ -59,7 +69,8 @@ impl OutputFile {
 
     fn begin(file: File, path: PathBuf, records: &[u8], closing: Closing) -> io::Result<Self> {
         let length = header::SIZE + records.len() as u64;
-        let output = Self { identity: identity(&file.metadata()?), file, path, length, journal_records: Vec::new() };
+        let (identity, journal_records) = (identity(&file.metadata()?), Vec::new());
+        let output = Self { identity, file, path, length, journal_records, ring: None };
         output.may_grow_to(length)?;
         output.file.write_all_at(&[&Header { length, closing, exit: None, index: 0 }.encode(), records].concat(), 0)?;
         Ok(output)
@@ -95,11 +106,40 @@ impl OutputFile {
         if length > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
     }
 
+    pub(super) fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.may_grow_to(offset + bytes.len() as u64)?;
+        self.file.write_all_at(bytes, offset)
+    }
+
+    pub(super) fn has_readers(&self) -> bool {
+        readers_lock(&self.file, libc::F_OFD_GETLK, libc::F_WRLCK).is_some_and(|kind| kind != libc::F_UNLCK)
+    }
+
+    pub fn with_ring<T>(&mut self, work: impl FnOnce(&mut Ring, &Self) -> io::Result<T>) -> io::Result<T> {
+        let mut ring = self.ring.take().ok_or(io::ErrorKind::Unsupported)?;
+        let outcome = work(&mut ring, self);
+        self.ring = Some(ring);
+        outcome
+    }
+
     pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        let end = self.length + records.len() as u64;
-        self.may_grow_to(end)?;
-        self.file.write_all_at(records, self.length)?;
-        self.commit(end)
+        if self.ring.is_some() {
+            return self.with_ring(|ring, file| ring.append(file, records));
+        }
+        self.write_at(records, self.length)?;
+        self.commit(self.length + records.len() as u64)
+    }
+
+    /// Appends a Schema record, which a ring never drops.
+    pub fn append_schema(&mut self, record: &[u8]) -> io::Result<()> {
+        if self.ring.is_none() {
+            return self.append(record);
+        }
+        self.with_ring(|ring, file| {
+            let offset = ring.place_landmark(file, record.len() as u64)?;
+            file.write_at(record, offset)?;
+            ring.announce(file, offset)
+        })
     }
 
     fn commit(&mut self, length: u64) -> io::Result<()> {
@@ -119,8 +159,12 @@ impl OutputFile {
 
     /// Appends a journal record, and gives its slots' place in the file and their mapping.
     pub fn add_journal(&mut self) -> io::Result<(u64, MmapRaw)> {
-        let (start, first) = (self.length, slot::first_at(self.length));
-        let end = first + (slot::PER_RECORD * slot::SIZE) as u64;
+        const SLOTS: u64 = (slot::PER_RECORD * slot::SIZE) as u64;
+        let start = match self.ring {
+            Some(_) => self.with_ring(|ring, file| ring.place_landmark(file, slot::first_at(64) + SLOTS))?,
+            None => self.length,
+        };
+        let (first, end) = (slot::first_at(start), slot::first_at(start) + SLOTS);
         self.may_grow_to(end)?;
         // A store to a mapped page that has no room on the disk would be SIGBUS.
         // SAFETY: the descriptor is open.
@@ -131,8 +175,14 @@ impl OutputFile {
         let mapping = MmapOptions::new().offset(first).len((end - first) as usize).map_raw(&self.file)?;
         mapping.advise(Advice::DontFork)?;
         self.file.write_all_at(&journal_header(start..end), start)?;
-        self.commit(end)?;
-        self.journal_records.push(start..end);
+        if self.ring.is_some() {
+            // The space may have been used before.
+            (first..end).step_by(slot::SIZE).try_for_each(|slot| self.write_at(&[0; slot::HEADER_SIZE], slot))?;
+            self.with_ring(|ring, file| ring.announce(file, start))?;
+        } else {
+            self.commit(end)?;
+            self.journal_records.push(start..end);
+        }
         Ok((first, mapping))
     }
 
@@ -161,11 +211,17 @@ impl OutputFile {
         self.length - self.journal_records.iter().map(|range| range.end - range.start).sum::<u64>()
     }
 
-    /// Replaces a closed file with a copy that has no journal, and goes on with that copy.
-    pub fn compact(&mut self) -> io::Result<()> {
+    /// Its path, if it is still there, and a name beside that for a copy.
+    pub fn paths(&self) -> io::Result<(&Path, PathBuf)> {
         if identity(&fs::symlink_metadata(&self.path)?) != self.identity {
             return Err(io::ErrorKind::NotFound.into());
         }
+        Ok((&self.path, self.path.with_file_name(format!(".vktape-{}.tmp", std::process::id()))))
+    }
+
+    /// Replaces a closed file with a copy that has no journal, and goes on with that copy.
+    pub fn compact(&mut self) -> io::Result<()> {
+        let (_, beside) = self.paths()?;
         let mut records = vec![0; (self.size_of_records() - header::SIZE) as usize];
         let (mut rest, mut from) = (&mut records[..], header::SIZE);
         for skipped in self.journal_records.iter().cloned().chain(std::iter::once(self.length..self.length)) {
@@ -173,7 +229,6 @@ impl OutputFile {
             self.file.read_exact_at(part, from)?;
             (rest, from) = (after, skipped.end);
         }
-        let beside = self.path.with_file_name(format!(".vktape-{}.tmp", std::process::id()));
         let mut copy = Self::create_with(&beside, &records, Closing::Closed)?;
         fs::rename(&beside, &self.path).inspect_err(|_| drop(fs::remove_file(&beside)))?;
         copy.path = std::mem::take(&mut self.path);

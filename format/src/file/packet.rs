@@ -31,6 +31,8 @@ impl Tag {
     pub(crate) const THREAD_END: Self = Self(Self::SPECIAL + 5);
     /// The start of a Memory packet, whose rest is the thread's next upload record.
     pub(crate) const UPLOAD: Self = Self(Self::SPECIAL + 6);
+    /// A Note at which the trace leaves out part of the run: a snapshot starts, or a gap does.
+    pub const CUT: Self = Self(Self::SPECIAL + 7);
 
     pub fn input(command: u16) -> Self {
         Self(command)
@@ -42,7 +44,7 @@ impl Tag {
             Self(..Self::SPECIAL) => Some(PacketKind::Input),
             Self::OUTPUT | Self::FRAME_OUTPUT => Some(PacketKind::Output),
             Self::MEMORY => Some(PacketKind::Memory),
-            Self::NOTE => Some(PacketKind::Note),
+            Self::NOTE | Self::CUT => Some(PacketKind::Note),
             _ => None,
         }
     }
@@ -75,6 +77,24 @@ impl Fragment {
         let tag = u16::from_le_bytes([c, d]);
         let (length, step) = (u16::from_le_bytes([a, b]), u16::from_le_bytes([e, f]));
         Some(Self { length, tag: Tag(tag & !Tag::MORE), more: tag & Tag::MORE != 0, step })
+    }
+
+    /// The header and the bytes of each fragment of a packet. A `torn` one does not end.
+    pub fn split(tag: Tag, step: u16, payload: &[u8], torn: bool) -> impl Iterator<Item = ([u8; Self::SIZE], &[u8])> {
+        let count = payload.len().div_ceil(u16::MAX.into()).max(1);
+        let parts = payload.chunks(u16::MAX.into()).chain(payload.is_empty().then_some(payload));
+        parts.enumerate().map(move |(index, part)| {
+            let (more, step) = (torn || index + 1 < count, if index == 0 { step } else { 0 });
+            (Self { length: part.len() as u16, tag, more, step }.encode(), part)
+        })
+    }
+
+    /// Appends a whole packet that takes no time.
+    pub fn append(bytes: &mut Vec<u8>, tag: Tag, payload: &[u8]) {
+        for (header, part) in Self::split(tag, 0, payload, false) {
+            bytes.extend(header);
+            bytes.extend_from_slice(part);
+        }
     }
 
     /// The whole of a clock packet.

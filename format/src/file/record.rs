@@ -27,6 +27,16 @@ pub enum RecordKind {
     Totals,
     /// Follows a Totals record that is `position` bytes long.
     Trailer,
+    /// The chain of a ring goes on at `position`.
+    Jump,
+    /// Stands for the Schema or Journal record at `position`, which is outside the chain.
+    Link,
+    /// A place in the chain at which a reader can start.
+    Cut,
+    /// Packets of a snapshot, on `thread`. They are no part of its stream.
+    Carried,
+    /// Nothing after the latest watermark is kept, up to the next Cut. It holds the packet that says so.
+    Gap,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,8 +68,11 @@ impl RecordHeader {
         use RecordKind::*;
         let number = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
         let header = Self {
-            kind: *[Start, Schema, Block, Watermark, Journal, Upload, Repeat, Index, Totals, Trailer]
-                .get(usize::from(bytes[0]).checked_sub(1)?)?,
+            kind: *[
+                Start, Schema, Block, Watermark, Journal, Upload, Repeat, Index, Totals, Trailer, Jump, Link, Cut,
+                Carried, Gap,
+            ]
+            .get(usize::from(bytes[0]).checked_sub(1)?)?,
             compression: *[Compression::None, Compression::Lz4, Compression::Zstd].get(usize::from(bytes[1]))?,
             thread: number(4),
             position: u64::from(number(8)) | u64::from(number(12)) << 32,

@@ -66,6 +66,11 @@ impl Indexer {
         }
     }
 
+    /// One that writes no index and no totals.
+    pub fn off() -> Self {
+        Self { walk: None, ..Self::new(1.0) }
+    }
+
     /// Takes note of the Schema record at `offset`, before any block that needs it.
     pub fn define(&mut self, offset: u64, definitions: Vec<Definition>) {
         self.schema_records.push(offset);

@@ -98,7 +98,7 @@ fn a_closed_trace_stores_the_totals_of_a_full_read_and_an_open_one_none() {
 fn what_comes_after_the_close_is_in_the_stored_totals() {
     let folder = tempfile::tempdir().unwrap();
     let (path, upload) = (folder.path().join("trace"), vec![1; UPLOAD_BYTES]);
-    let journal = Journal::create(&path, Compression::Lz4, FrameEnd::Auto, |error| panic!("{error}")).unwrap();
+    let journal = Journal::create(&path, Compression::Lz4, FrameEnd::Auto, None, |error| panic!("{error}")).unwrap();
     let mut stream = Stream::new(journal);
     stream.memory(&[0; 16]);
     journal.close();

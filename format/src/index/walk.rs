@@ -131,6 +131,8 @@ impl Walk {
                 state.time = state.time.max(u64::from_le_bytes(payload.try_into().ok()?));
                 None
             }
+            // A trace that leaves frames out has no index.
+            Tag::CUT => return None,
             Tag::THREAD_END => Some(Found::Event(Event::ThreadEnd(number))),
             Tag::UPLOAD => {
                 self.give(state.time);

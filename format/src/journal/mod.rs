@@ -2,10 +2,13 @@
 //! a background thread turns slots into blocks, and frees a slot only once its block is written.
 
 pub mod clock;
+mod partial;
 mod slots;
 mod stream;
 mod uploads;
 
+pub use crate::file::ring::is_full;
+pub use partial::{Holding, Keeping, Moment};
 pub use stream::Stream;
 pub use uploads::UPLOAD_BYTES;
 
@@ -13,11 +16,13 @@ use crate::api::{NAMES, Name, STRUCTS};
 use crate::file::header::{Closing, Word};
 use crate::file::output::OutputFile;
 use crate::file::record::{Batch, RecordKind};
+use crate::file::ring::Ring;
 use crate::file::{Start, slot};
 use crate::index::Indexer;
 use crate::schema::{Definition, Describer};
 use crate::settings::{Compression, FrameEnd};
 use clock::{Clock, Source};
+use partial::Partial;
 use slots::{Slot, Slots};
 use std::io;
 use std::path::Path;
@@ -45,6 +50,7 @@ const STOPPED: u8 = 2;
 struct Drain {
     batch: Batch,
     indexer: Indexer,
+    partial: Option<Partial>,
     /// The bytes in blocks since the last watermark, and before it since the one before.
     fresh: usize,
     earlier: usize,
@@ -69,6 +75,8 @@ pub struct Journal {
     slot_sealed: Condvar,
     slot_freed: Condvar,
     state: AtomicU8,
+    is_ring: bool,
+    is_keeping: AtomicBool,
     clock: Clock,
     compression: Compression,
     threads: AtomicU32,
@@ -84,11 +92,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Journal {
-    /// Starts a new trace, which lives as long as the process. `on_stop` hears once if it cannot go on.
+    /// Starts a new trace, which lives as long as the process. With `keeping`, it can leave frames out. `on_stop` hears
+    /// once if it cannot go on.
     pub fn create(
         path: &Path,
         compression: Compression,
         frame_end: FrameEnd,
+        keeping: Option<Keeping>,
         on_stop: impl Fn(&io::Error) + Send + Sync + 'static,
     ) -> io::Result<&'static Self> {
         let since_1970 = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -102,12 +112,15 @@ impl Journal {
             ns_per_tick: clock.ns_per_tick,
             compression,
             frame_end,
+            is_ring: keeping.is_some(),
         };
-        let file = OutputFile::create(path, &start)?;
+        let mut file = OutputFile::create(path, &start)?;
+        file.ring = keeping.map(|own| Ring::new(&file, own.max_bytes, own.drops_oldest, own.gap)).transpose()?;
         let journal: &'static Self = Box::leak(Box::new(Self {
             drain: Mutex::new(Drain {
                 batch: Batch::new(compression),
-                indexer: Indexer::new(clock.ns_per_tick),
+                indexer: if start.is_ring { Indexer::off() } else { Indexer::new(clock.ns_per_tick) },
+                partial: keeping.map(|keeping| Partial::new(keeping, crate::Reader::fed(start.clone()))),
                 fresh: 0,
                 earlier: 0,
             }),
@@ -124,6 +137,8 @@ impl Journal {
             slot_sealed: Condvar::new(),
             slot_freed: Condvar::new(),
             state: AtomicU8::new(LIVE),
+            is_ring: start.is_ring,
+            is_keeping: AtomicBool::new(keeping.is_none_or(|own| own.gap.is_none())),
             clock,
             compression,
             threads: AtomicU32::new(0),
@@ -131,6 +146,8 @@ impl Journal {
             has_struct: [const { AtomicBool::new(false) }; _],
             on_stop: Box::new(on_stop),
         }));
+        let synthetic = crate::state::SYNTHETIC.into_iter().filter(|_| start.is_ring).filter_map(Name::find);
+        synthetic.for_each(|name| journal.define_command(name));
         if let Err(error) = spawn_without_signals("vktape-writer", || journal.run_writer()) {
             journal.stop(&error);
         }
@@ -164,7 +181,11 @@ impl Journal {
         let mut slots = lock(&self.slots);
         self.attempt(|file| {
             file.set(Word::Closing(Closing::Closed))?;
-            if is_indexed || file.size_of_records() > COMPACT_UP_TO || file.compact().is_err() {
+            let is_compacted = match &file.ring {
+                Some(ring) => ring.gap.is_some() && ring.size() <= 8 * COMPACT_UP_TO && Partial::compact(file).is_ok(),
+                None => !is_indexed && file.size_of_records() <= COMPACT_UP_TO && file.compact().is_ok(),
+            };
+            if !is_compacted {
                 slots.free.drain(..).filter_map(|slot| slot.file_offset).for_each(|offset| file.punch_slot(offset));
             }
             self.descriptor.store(file.descriptor(), Relaxed);
@@ -221,7 +242,7 @@ impl Journal {
             batch.add_serialized(RecordKind::Schema, &definitions);
             self.attempt(|file| {
                 unindexed.push((file.length(), definitions));
-                file.append(batch.bytes())
+                file.append_schema(batch.bytes())
             });
         }
         defined.store(true, Release);
@@ -284,12 +305,22 @@ impl Journal {
     /// Writes the full slots as blocks or, with `all`, every slot and then a watermark.
     /// Gives the bytes that have gone into blocks since the last watermark.
     fn drain(&self, all: bool) -> usize {
-        let Drain { batch, indexer, fresh, earlier } = &mut *lock(&self.drain);
+        self.drain_locked(&mut lock(&self.drain), all)
+    }
+
+    fn drain_locked(&self, Drain { batch, indexer, partial, fresh, earlier }: &mut Drain, all: bool) -> usize {
+        let is_keeping = self.is_keeping();
+        let check = |followed: Result<(), crate::Damage>| {
+            followed.unwrap_or_else(|_| self.stop(&io::Error::from_raw_os_error(libc::ENOTRECOVERABLE)))
+        };
         // Whatever was published before this moment is in the list that is taken after it.
         let watermark = self.clock.now_before_loads();
         let mut parts = lock(&self.slots).undrained(all).into_iter();
         let schema_records = std::mem::take(&mut lock(&self.definer).unindexed);
-        schema_records.into_iter().for_each(|(offset, definitions)| indexer.define(offset, definitions));
+        for (offset, definitions) in schema_records {
+            partial.iter_mut().for_each(|partial| partial.define(&definitions));
+            indexer.define(offset, definitions);
+        }
         if self.is_closed() && !indexer.is_closed() {
             indexer.close();
             // Even an idle trace needs its totals.
@@ -298,7 +329,9 @@ impl Journal {
         while parts.len() > 0 {
             let group: Vec<_> = parts.by_ref().take(SLOTS_PER_WRITE).collect();
             for part in group.iter().filter(|part| !part.bytes().is_empty()) {
+                partial.iter_mut().for_each(|partial| check(partial.feed(part)));
                 match part.record() {
+                    _ if !is_keeping => {}
                     Some(record) => batch.add_encoded(record),
                     None => batch.add(RecordKind::Block, part.thread(), part.position(), part.bytes()),
                 }
@@ -318,6 +351,7 @@ impl Journal {
             self.attempt(|file| indexer.watermark(batch, file, watermark, self.uploads_stored.load(Relaxed)));
             *earlier = std::mem::take(fresh);
         }
+        partial.iter_mut().filter(|_| all).for_each(|partial| check(partial.pass(self, watermark)));
         *fresh
     }
 }

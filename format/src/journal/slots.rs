@@ -137,6 +137,11 @@ impl Slots {
         parts.filter(|part| part.sealed || !part.range.is_empty()).collect()
     }
 
+    /// How much of the stream of each thread that has a slot is in blocks. The last of a thread's counts.
+    pub fn drained_positions(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.taken.iter().rev().map(Taken::rest).map(|rest| (rest.thread(), rest.position()))
+    }
+
     /// Call once the part's block is in the file.
     pub fn drained(&mut self, part: Undrained) {
         let Some(index) = self.taken.iter().position(|taken| taken.slot == part.slot) else { return };

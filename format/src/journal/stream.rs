@@ -134,12 +134,25 @@ impl Stream {
 
     /// Writes a Memory packet. Its stamp is taken now, so the bytes must have been copied already.
     pub fn memory(&mut self, payload: &[u8]) {
-        self.packet(Tag::MEMORY, payload);
+        if self.journal.is_keeping() {
+            self.packet(Tag::MEMORY, payload);
+        }
     }
 
     /// Writes Memory packets of [`UPLOAD_BYTES`] each, at these offsets. `fill` is called once for each offset, on any
     /// thread, and gives the bytes, which must not change until this returns.
     pub fn uploads<'a>(&mut self, device: u64, memory: u64, offsets: &[u64], fill: &(dyn Fn(u64) -> &'a [u8] + Sync)) {
+        // A ring could drop the record that a later upload refers to.
+        if self.journal.is_ring {
+            for (&offset, bytes) in offsets.iter().map(|offset| (offset, fill(*offset))) {
+                if self.journal.is_keeping() {
+                    self.memory(
+                        &[&crate::memory::start_of_upload(device, memory, offset, UPLOAD_BYTES), bytes].concat(),
+                    );
+                }
+            }
+            return;
+        }
         for offsets in offsets.chunks(UPLOADS_AT_ONCE) {
             for index in self.journal.store_uploads(self.thread, offsets.len(), &|index| fill(offsets[index])) {
                 self.packet(Tag::UPLOAD, &crate::memory::start_of_upload(device, memory, offsets[index], UPLOAD_BYTES));

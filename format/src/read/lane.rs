@@ -75,6 +75,27 @@ impl Lane {
         (self.open_call, self.assembling) = (state.open_call.map(|command| (0, command)), state.open_packet.map(Tag));
     }
 
+    pub fn received(&self) -> u64 {
+        self.received
+    }
+
+    /// Takes fragments that are no part of the thread's stream.
+    pub fn receive_carried(&mut self, bytes: Vec<u8>) {
+        self.first_other = 0;
+        self.waiting_bytes += bytes.len();
+        self.waiting.extend((!bytes.is_empty()).then_some(bytes));
+    }
+
+    /// Shows `each` the fragments that would bring a new lane to this one's time, with the same packets to come.
+    pub fn carry<E>(&self, mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        each(&Fragment::clock(self.time))?;
+        let begun = self.assembling.map(|tag| (tag, &self.assembly[..], true));
+        for (tag, payload, is_torn) in self.head.iter().map(|head| (head.tag, self.payload(), false)).chain(begun) {
+            Fragment::split(tag, 0, payload, is_torn).try_for_each(|(header, part)| each(&[&header, part].concat()))?;
+        }
+        [&self.chunk[self.at..]].into_iter().chain(self.waiting.iter().map(Vec::as_slice)).try_for_each(each)
+    }
+
     pub fn receive_upload(&mut self, upload: Vec<u8>) {
         self.waiting_bytes += upload.len();
         self.uploads.push_back(upload);

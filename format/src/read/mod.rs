@@ -2,8 +2,10 @@
 
 mod ahead;
 mod ending;
+mod fed;
 mod lane;
 mod preload;
+mod ring;
 mod runs;
 mod seek;
 pub(crate) mod source;
@@ -14,7 +16,10 @@ pub use runs::{Calls, calls_in};
 use crate::file::Start;
 use crate::file::header::Header;
 use crate::file::packet::{PacketKind, Tag};
+use crate::index::ThreadState;
+use crate::note::Note;
 use crate::schema::{CommandDef, Schema};
+use crate::snapshot::Reason;
 use crate::{Damage, TraceError, limits};
 use ahead::Ahead;
 use foldhash::{HashMap, HashSet};
@@ -23,6 +28,7 @@ use preload::Preloaded;
 use source::{Bytes, Item, Source, Spares};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::RangeInclusive;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
@@ -121,6 +127,10 @@ pub struct Reader {
     finished: Option<bool>,
     calls: u64,
     frames: u64,
+    size: u64,
+    /// The frames that snapshots have passed over.
+    missing: Vec<RangeInclusive<u64>>,
+    gap: Option<Reason>,
 }
 
 impl Reader {
@@ -136,6 +146,8 @@ impl Reader {
             libc::flock(file.as_raw_fd(), libc::LOCK_UN);
             is_locked
         };
+        // A ring keeps what this reader may still come to, for as long as the lock is held.
+        crate::file::output::readers_lock(&file, libc::F_OFD_SETLK, libc::F_RDLCK);
         let is_large = file.metadata()?.len() > READ_AHEAD_FROM;
         Ok(Self { path: Some(path.into()), ..Self::new(Bytes::File(file), is_locked, is_large)? })
     }
@@ -146,19 +158,25 @@ impl Reader {
 
     fn new(bytes: Bytes, is_locked: bool, read_ahead: bool) -> Result<Self, TraceError> {
         let (source, start) = Source::open(bytes)?;
-        let (header, offset, spares) = (source.header, source.offset, source.spares.clone());
-        Ok(Self {
+        let (header, offset, size, spares) = (source.header, source.offset, source.size, source.spares.clone());
+        let (ending, items) = (Ending::of(header, is_locked), Items::Unread(Box::new(source)));
+        Ok(Self { header, ending, items, read_ahead, offset, size, spares, finished: None, ..Self::fed(start) })
+    }
+
+    /// One without a file.
+    pub(crate) fn fed(start: Start) -> Self {
+        Self {
             path: None,
             start,
-            header,
-            ending: Ending::of(header, is_locked),
+            header: None,
+            ending: Ending::Running,
             schema: Schema::default(),
-            items: Items::Unread(Box::new(source)),
+            items: Items::Away,
             preloaded: Preloaded::default(),
-            read_ahead,
-            offset,
+            read_ahead: false,
+            offset: 0,
             lanes: Vec::new(),
-            spares,
+            spares: Spares::new(),
             lane_of_thread: HashMap::default(),
             ended_threads: HashSet::default(),
             current: None,
@@ -166,10 +184,13 @@ impl Reader {
             is_put_back: false,
             floor: 0,
             watermark: 0,
-            finished: None,
+            finished: Some(false),
             calls: 0,
             frames: 0,
-        })
+            size: 0,
+            missing: Vec::new(),
+            gap: None,
+        }
     }
 
     /// The file that it reads, unless it reads bytes in memory.
@@ -206,16 +227,27 @@ impl Reader {
 
     /// How many of the file's bytes have been read, and how many there are.
     pub fn progress(&self) -> (u64, u64) {
-        (self.offset, self.header.map_or(0, |header| header.length).max(self.offset))
+        (self.offset, self.size.max(self.offset))
     }
 
-    /// The calls and the finished frames that have been given so far.
+    /// The calls that have been given so far.
     pub fn calls(&self) -> u64 {
         self.calls
     }
 
+    /// The number of the latest frame that has ended.
     pub fn frames(&self) -> u64 {
         self.frames
+    }
+
+    /// The frames before that one that the trace has left out.
+    pub fn missing_frames(&self) -> &[RangeInclusive<u64>] {
+        &self.missing
+    }
+
+    /// Why the trace lacks what the program did next, if it does.
+    pub fn gap(&self) -> Option<Reason> {
+        self.gap
     }
 
     /// The next packet in trace order. After damage, which cuts the trace at the last good watermark, there is none.
@@ -299,10 +331,25 @@ impl Reader {
                 }
                 _ if torn => continue,
                 PacketKind::Output => Some(lane.open_call.take().ok_or("an Output has no Input")?),
+                PacketKind::Note if tag == Tag::CUT => self.pass_cut(index).map(|()| None)?,
                 PacketKind::Memory | PacketKind::Note => None,
             };
             return Ok(Some((index, tag, kind, call)));
         }
+    }
+
+    #[cold]
+    fn pass_cut(&mut self, lane: usize) -> Result<(), &'static str> {
+        match Note::from_bytes(self.lanes[lane].payload()) {
+            Some(Note::Gap { reason }) => self.gap = Some(reason),
+            Some(Note::Snapshot { frames, .. }) if (self.frames..1 << 62).contains(&frames) => {
+                self.missing.extend((frames > self.frames).then_some(self.frames + 1..=frames));
+                (self.frames, self.gap) = (frames, None);
+            }
+            _ => return Err("a snapshot's start is malformed"),
+        }
+        self.lanes.iter_mut().for_each(|lane| lane.open_call = None);
+        Ok(())
     }
 
     #[inline]
@@ -359,8 +406,20 @@ impl Reader {
                 Item::Chunk(chunk) if self.ended_threads.contains(&chunk.thread) && chunk.from_journal => {}
                 Item::Chunk(chunk) => self.lane_for(chunk.thread, chunk.bytes.len(), &mut held)?.receive(chunk)?,
                 Item::Upload(thread, bytes) => self.lane_for(thread, bytes.len(), &mut held)?.receive_upload(bytes),
+                Item::Carried(thread, bytes) => self.lane_for(thread, bytes.len(), &mut held)?.receive_carried(bytes),
+                Item::Cut { time, threads } => {
+                    (self.lanes, self.lane_of_thread, held) = Default::default();
+                    self.watermark = time.max(self.watermark);
+                    for (thread, position) in threads.into_iter().filter(|own| own.1 < 1 << 62) {
+                        self.lane_for(thread, 0, &mut held)?.resume(ThreadState { position, ..ThreadState::default() });
+                    }
+                }
             }
         };
+        self.open_up_to(watermark)
+    }
+
+    fn open_up_to(&mut self, watermark: u64) -> Result<(), String> {
         self.floor = std::mem::replace(&mut self.watermark, watermark);
         for index in 0..self.lanes.len() {
             if self.lanes[index].head.is_none() {

@@ -27,6 +27,7 @@ impl Reader {
             lane_of_thread: self.lane_of_thread.clone(),
             ended_threads: self.ended_threads.clone(),
             turns: self.turns.clone(),
+            missing: Vec::new(),
             ..*self
         };
         while scout.frames < last_frame && matches!(scout.next_packet(), Ok(Some(_))) {}

@@ -27,7 +27,7 @@ impl Reader {
     /// The totals that a closed trace ends with, if this reader is new. No block is checked.
     pub(crate) fn stored_totals(&mut self) -> Option<Totals> {
         let Items::Unread(source) = &self.items else { return None };
-        let end = self.header.filter(|header| header.closing == Closing::Closed)?.length;
+        let end = self.header.filter(|header| header.closing == Closing::Closed && !self.start.is_ring)?.length;
         let trailer_at = end.checked_sub(record::HEADER_SIZE as u64)?;
         let (trailer, _) = source.record_at(trailer_at).ok().filter(|read| read.0.kind == RecordKind::Trailer)?;
         let (record, raw) = source.record_at(trailer_at.checked_sub(trailer.position)?).ok()?;
@@ -40,7 +40,9 @@ impl Reader {
     /// What follows is exactly what a full read gives, except that the Output of a skipped Input has id 0, and its
     /// handles may name nothing. Damage in what is skipped goes unseen.
     pub fn skip_towards(&mut self, frame: u64) -> Result<Tracker, Damage> {
-        let Items::Unread(source) = &mut self.items else { return Ok(Tracker::default()) };
+        let (Items::Unread(source), false) = (&mut self.items, self.start.is_ring) else {
+            return Ok(Tracker::default());
+        };
         let start = source.offset;
         let Some(Arrival { point, schema, tracker, ended_threads }) = arrive(source, frame) else {
             source.rewind(start);

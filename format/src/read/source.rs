@@ -1,5 +1,6 @@
 //! Reads a file's records in order, checks and decompresses them, and at the end adds what the journal holds.
 
+use super::ring::Tour;
 use crate::file::Start;
 use crate::file::header::{self, Closing, Header};
 use crate::file::packet::Fragment;
@@ -19,6 +20,13 @@ pub(crate) enum Bytes {
 }
 
 impl Bytes {
+    fn size(&self) -> io::Result<u64> {
+        match self {
+            Self::File(file) => Ok(file.metadata()?.len()),
+            Self::Memory(all) => Ok(all.len() as u64),
+        }
+    }
+
     /// Up to `length` bytes; fewer where the file ends.
     fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
@@ -55,7 +63,7 @@ impl Spares {
     const MOST: usize = 192;
     const LARGEST: usize = 160 << 10;
 
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (sender, receiver) = crossbeam_channel::bounded(Self::MOST);
         Self(sender, receiver)
     }
@@ -64,6 +72,12 @@ impl Spares {
         if (Self::LARGEST / 4..=Self::LARGEST).contains(&buffer.capacity()) {
             let _ = self.0.try_send(buffer);
         }
+    }
+
+    pub fn copy_of(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut buffer = self.take(bytes.len());
+        buffer.copy_from_slice(bytes);
+        buffer
     }
 
     fn take(&self, length: usize) -> Vec<u8> {
@@ -93,6 +107,13 @@ pub(crate) enum Item {
     /// A thread, and the bytes of its next upload, after room for the start of their packet.
     Upload(u32, Vec<u8>),
     Watermark(u64),
+    /// All that has not been merged is dropped, and these threads go on from these positions after this tick.
+    Cut {
+        time: u64,
+        threads: Vec<(u32, u64)>,
+    },
+    /// A thread, and fragments of a snapshot.
+    Carried(u32, Vec<u8>),
     /// There is no more. Unless the trace is still growing, what is after the last watermark counts too.
     End {
         growing: bool,
@@ -102,7 +123,8 @@ pub(crate) enum Item {
 
 /// A record whose checksum is right.
 pub(crate) struct Packed {
-    record: RecordHeader,
+    pub record: RecordHeader,
+    pub checksum: [u8; 8],
     stored: Vec<u8>,
 }
 
@@ -114,7 +136,7 @@ impl Packed {
 
     /// The raw bytes of an upload follow room for the start of their packet.
     fn unpack(self, spares: &Spares) -> Result<(RecordHeader, Vec<u8>), String> {
-        let Self { record, stored } = self;
+        let Self { record, stored, .. } = self;
         let room = if record.kind == RecordKind::Upload { LONGEST_START } else { 0 };
         let mut raw = spares.take(room + record.raw_size as usize);
         record.decompress(&stored, &mut raw[room..]).ok_or("a record does not decompress")?;
@@ -137,6 +159,7 @@ impl Fetched {
         };
         match packed.unpack(spares) {
             Ok((RecordHeader { kind: RecordKind::Upload, thread, .. }, bytes)) => Item::Upload(thread, bytes),
+            Ok((RecordHeader { kind: RecordKind::Carried, thread, .. }, bytes)) => Item::Carried(thread, bytes),
             Ok((RecordHeader { thread, position, .. }, bytes)) => {
                 Item::Chunk(Chunk { thread, position, bytes, from_journal: false, following: 0 })
             }
@@ -156,6 +179,9 @@ pub(crate) struct Source {
     pub spares: Spares,
     /// Once the records are used up: the journal's slots that are still to give, last first.
     journal: Option<Vec<(u64, SlotState)>>,
+    /// Where the records end; for a ring, the size of the file.
+    pub size: u64,
+    tour: Option<Tour>,
 }
 
 impl Source {
@@ -170,6 +196,8 @@ impl Source {
             journal_records: Vec::new(),
             spares: Spares::new(),
             journal: None,
+            size: header.map_or(0, |header| header.length),
+            tour: None,
         };
         let start = source.record().and_then(|(record, raw)| {
             let start = postcard::from_bytes::<Start>(&raw).ok().filter(|_| record.kind == RecordKind::Start);
@@ -178,6 +206,11 @@ impl Source {
                 .ok_or("the first record is malformed".into())
         });
         let start = start.map_err(|what| Damage { offset: header::SIZE, after_call: 0, what })?;
+        if start.is_ring {
+            source.size = source.bytes.size()?;
+            source.tour = Some(Tour::new(source.size));
+            source.offset = header.map(|header| header.index).filter(|&first| first != 0).unwrap_or(source.offset);
+        }
         Ok((source, start))
     }
 
@@ -206,7 +239,7 @@ impl Source {
         self.offset - self.journal_records.iter().map(|range| range.end - range.start).sum::<u64>()
     }
 
-    fn packed_at(&self, offset: u64) -> Result<Packed, String> {
+    pub fn packed_at(&self, offset: u64) -> Result<Packed, String> {
         let bytes: [u8; record::HEADER_SIZE] =
             self.exactly(offset, record::HEADER_SIZE)?.try_into().unwrap_or_default();
         let record = RecordHeader::parse(&bytes).ok_or("a record's header is malformed")?;
@@ -216,10 +249,11 @@ impl Source {
         if filled.map_err(|error| error.to_string())? < covered {
             return Err("the file is cut short".into());
         }
-        if record::checksum(&bytes, &stored) != bytes[24..] {
+        let checksum = record::checksum(&bytes, &stored);
+        if checksum != bytes[24..] {
             return Err("a record's checksum is wrong".into());
         }
-        Ok(Packed { record, stored })
+        Ok(Packed { record, checksum, stored })
     }
 
     /// A record and its raw bytes. Those of an upload follow room for the start of their packet.
@@ -251,10 +285,10 @@ impl Source {
         };
         let offset = self.journal_records.iter().fold(place, past);
         match (offset < self.offset).then(|| self.packed_at(offset)).transpose()? {
-            Some(Packed { record, stored })
+            Some(Packed { record, checksum, stored })
                 if record.kind == RecordKind::Upload && record.raw_size as usize <= UPLOAD_BYTES =>
             {
-                Ok(Packed { record: RecordHeader { thread, ..record }, stored })
+                Ok(Packed { record: RecordHeader { thread, ..record }, checksum, stored })
             }
             _ => Err("a repeated upload refers to no upload".into()),
         }
@@ -286,6 +320,9 @@ impl Source {
         let RecordHeader { kind, thread, position, .. } = packed.record;
         Ok(Some(match kind {
             RecordKind::Start => return Err("a second start record".into()),
+            RecordKind::Jump | RecordKind::Link | RecordKind::Cut | RecordKind::Carried | RecordKind::Gap => {
+                return Err("a record of a ring is out of place".into());
+            }
             RecordKind::Journal | RecordKind::Index | RecordKind::Totals | RecordKind::Trailer => return Ok(None),
             RecordKind::Block | RecordKind::Upload => Fetched::Packed(packed),
             RecordKind::Repeat => Fetched::Packed(self.repeated(position, thread)?),
@@ -295,7 +332,14 @@ impl Source {
     }
 
     fn fetch_item(&mut self) -> Result<Fetched, String> {
-        while self.header.is_none_or(|header| self.offset < header.length) {
+        if let Some(mut tour) = self.tour.take() {
+            let (fetched, is_keeping) = (tour.next(self), tour.is_keeping());
+            self.tour = Some(tour);
+            if let Some(fetched) = fetched?.or((!is_keeping).then_some(Fetched::Ready(Item::End { growing: false }))) {
+                return Ok(fetched);
+            }
+        }
+        while self.tour.is_none() && self.header.is_none_or(|header| self.offset < header.length) {
             if let Some(fetched) = self.next_record()? {
                 return Ok(fetched);
             }
