@@ -144,7 +144,7 @@ def extension_page(model: Model) -> Iterator[str]:
             yield f"| `{name}` | hidden | {model.hidden[name]} |"
         elif name in rules.CAPTURED_ONLY:
             yield f"| `{name}` | captured only | {rules.CAPTURED_ONLY[name]} |"
-        elif not satisfiable(extension.depends, rules.CAPTURED_ONLY):
+        elif name not in rules.REPLAYED_ALONE and not satisfiable(extension.depends, rules.CAPTURED_ONLY):
             yield f"| `{name}` | captured only | needs an extension that is captured only |"
         elif extension.platform not in linux:
             yield f"| `{name}` | captured only | belongs to another platform |"

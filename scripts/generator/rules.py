@@ -276,3 +276,6 @@ CAPTURED_ONLY = {
     "VK_AMD_anti_lag": "replay presents at its own pace",
     "VK_EXT_hdr_metadata": "replay presents stand-in images",
 }
+
+# Extensions whose calls are replayed although they depend on one of those.
+REPLAYED_ALONE = {"VK_EXT_debug_marker"}

@@ -21,6 +21,16 @@ pub unsafe fn inputs(command: u16, args: *const u8, facts: &Facts) -> Value {
     fields(Position::of_call(command, args, facts), COMMANDS[usize::from(command)].parameters, false).into()
 }
 
+/// What a call has given to the program, in the same form.
+///
+/// # Safety
+/// As for [`inputs`], and the call has returned with outputs.
+pub unsafe fn outputs(command: u16, args: *const u8, facts: &Facts) -> Value {
+    let at = Position { has_returned: true, ..Position::of_call(command, args, facts) };
+    let rows = COMMANDS[usize::from(command)].parameters.iter().filter(|row| row.flow != Flow::In);
+    Value::Object(rows.map(|row| (row.name.to_owned(), field(at, row, false))).collect())
+}
+
 /// The places of the handles that a call gives to the program.
 ///
 /// # Safety
@@ -65,7 +75,8 @@ fn fields(at: Position, rows: &[Field], is_output: bool) -> Map<String, Value> {
     };
     let is_set_up = |row: &Field| matches!(row.shape, Shape::Chain) || row.flow == Flow::Out;
     let wanted = rows.iter().filter(|row| !is_stride(row) && (!is_output || is_set_up(row)));
-    wanted.map(|row| (row.name.to_owned(), field(at, row, is_output || row.flow == Flow::Out))).collect()
+    let is_unwritten = |row: &Field| is_output || (row.flow == Flow::Out && !at.has_returned);
+    wanted.map(|row| (row.name.to_owned(), field(at, row, is_unwritten(row)))).collect()
 }
 
 fn field(at: Position, row: &Field, is_output: bool) -> Value {

@@ -50,7 +50,7 @@ pub trait Source {
 
     fn unseen(&self) -> &Unseen;
 
-    /// A value for a member or parameter that cannot be left to chance.
+    /// A value for a member or parameter, or for each of its elements, that cannot be left to chance.
     fn fixed(&self, _holder: &str, _field: &str) -> Option<u64> {
         None
     }
@@ -93,7 +93,7 @@ impl Maker<'_> {
     /// Plain values first, then the siblings that others depend on, and then those others.
     fn fields(&self, at: Position, holder: &str, rows: &[Field]) {
         let is_plain = |row: &&Field| matches!(row.shape, Shape::Value | Shape::Array(_));
-        rows.iter().filter(is_plain).for_each(|row| self.field(at, row));
+        rows.iter().filter(is_plain).for_each(|row| self.field(at, holder, row));
         rows.iter().for_each(|row| self.siblings(at, row));
         for row in rows.iter().filter(is_plain) {
             if let Some(value) =
@@ -102,7 +102,7 @@ impl Maker<'_> {
                 write(at.this, row.offset, row.ty.size(), value);
             }
         }
-        rows.iter().filter(|row| !is_plain(row)).for_each(|row| self.field(at, row));
+        rows.iter().filter(|row| !is_plain(row)).for_each(|row| self.field(at, holder, row));
     }
 
     /// Entries must not overlap, which their own addresses see to.
@@ -145,7 +145,7 @@ impl Maker<'_> {
         }
     }
 
-    fn field(&self, at: Position, row: &Field) {
+    fn field(&self, at: Position, holder: &str, row: &Field) {
         let place = at.this.wrapping_add(row.offset.into());
         match (row.shape, row.ty) {
             // The loader would call an allocator.
@@ -161,7 +161,7 @@ impl Maker<'_> {
                     at.inside(id, place, |at| self.fields(at, union.name, &union.fields[arm..=arm]));
                 }
             }
-            (Shape::Pointer(how), _) => self.pointer(at, row, how),
+            (Shape::Pointer(how), _) => self.pointer(at, row, how, self.source.fixed(holder, row.name)),
             // A parameter that is a chain takes a struct of some kind.
             (Shape::Chain, _) if at.this == at.args => {
                 let id = STRUCTS.iter().position(|info| info.name == "VkPipelinePropertiesIdentifierEXT");
@@ -234,7 +234,7 @@ impl Maker<'_> {
         (0..self.between(0, 12) as u16).for_each(|index| write(place, index, 1, self.between(0x41, 0x7e)));
     }
 
-    fn pointer(&self, at: Position, row: &Field, how: Pointer) {
+    fn pointer(&self, at: Position, row: &Field, how: Pointer, fixed: Option<u64>) {
         if matches!(how.guard, Guard::When(..) | Guard::Never) && !at.allows(how.guard) {
             // Two rows may share a member.
             if at.pointer(row.offset).is_null() {
@@ -258,7 +258,10 @@ impl Maker<'_> {
                 (Len::Template(template), ..) => self.template_data(at.read(template), first),
                 (_, None, _) => self.text(first),
                 (_, _, Type::Handle(_)) if row.flow == Flow::Out => {}
-                (_, Some(count), _) => self.list(at, row.ty, first, count, stride),
+                (_, Some(count), _) => match fixed {
+                    Some(value) => (0..count).for_each(|nth| write(first, (nth * stride) as u16, stride, value)),
+                    None => self.list(at, row.ty, first, count, stride),
+                },
             }
             first as u64
         };

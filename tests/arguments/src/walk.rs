@@ -11,11 +11,13 @@ pub(crate) struct Position<'a> {
     /// The struct, or the arguments, whose fields are being walked.
     pub this: *const u8,
     pub trail: Option<&'a Trail<'a>>,
+    /// Whether the outputs hold values yet.
+    pub has_returned: bool,
 }
 
 impl<'a> Position<'a> {
     pub fn of_call(command: u16, args: *const u8, facts: &'a Facts) -> Self {
-        Self { command, args, facts, this: args, trail: None }
+        Self { command, args, facts, this: args, trail: None, has_returned: false }
     }
 
     /// Runs `walk` inside the struct of this id at `at`.

@@ -4,6 +4,8 @@ use crate::call::{Call, enumerate, extension};
 use ash::vk::{self, MemoryPropertyFlags as Memory};
 use parking_lot::Mutex;
 use std::collections::HashMap;
+use std::ffi::CString;
+use vktape_format::api::EXTENSIONS;
 use vktape_format::api::abi::{Args, Ptr, Word};
 use vktape_format::api::args::*;
 
@@ -43,6 +45,16 @@ fn requirements(size: u64) -> vk::MemoryRequirements {
 unsafe fn answer<T>(output: Ptr, chained: bool, value: T) {
     // SAFETY: the caller passes the output for this value.
     unsafe { output.cast::<T>().byte_add(if chained { 16 } else { 0 }).write(value) }
+}
+
+/// # Safety
+/// `call` is a `vkEnumerateDeviceExtensionProperties` in progress.
+pub unsafe fn all_extensions(call: Call) -> u64 {
+    let given: vkEnumerateDeviceExtensionProperties = call.get();
+    let all: Vec<_> =
+        EXTENSIONS.iter().map(|&(name, _)| extension(&CString::new(name).expect("a name has no NUL"))).collect();
+    // SAFETY: the caller's promise.
+    unsafe { enumerate(&all, given.pPropertyCount, given.pProperties) }
 }
 
 #[derive(Default)]
@@ -125,6 +137,9 @@ impl Resources {
                 vkMapMemory2::ID => {
                     let info = call.get::<vkMapMemory2>().pMemoryMapInfo.get::<vk::MemoryMapInfoKHR>();
                     answer(output(), false, address(vk::Handle::as_raw(info.memory), info.offset));
+                }
+                vkGetMemoryFdKHR::ID | vkGetSemaphoreFdKHR::ID | vkGetFenceFdKHR::ID => {
+                    answer(output(), false, libc::eventfd(0, libc::EFD_CLOEXEC));
                 }
                 _ => return None,
             }

@@ -4,16 +4,17 @@ use crate::call::Call;
 use ash::vk::{self, ObjectType};
 use parking_lot::Mutex;
 use std::collections::HashMap;
-use vktape_arguments::describe;
+use vktape_arguments::{EXTERNAL_COMPUTE_QUEUE, describe};
 use vktape_format::api::abi::{Args, Word};
 use vktape_format::api::{Facts, Flow, Len, ObjectKind, Place, Role, Shape, Type, args};
 
-const DISPATCHABLE: [ObjectType; 5] = [
+const DISPATCHABLE: [ObjectType; 6] = [
     ObjectType::INSTANCE,
     ObjectType::PHYSICAL_DEVICE,
     ObjectType::DEVICE,
     ObjectType::QUEUE,
     ObjectType::COMMAND_BUFFER,
+    EXTERNAL_COMPUTE_QUEUE,
 ];
 const LOADER_MAGIC: u64 = 0x01cd_c0de;
 

@@ -3,7 +3,8 @@
 //! It appends a line of JSON to the file `$VKTAPE_NULL_LOG` when a call enters, `{event: "enter", thread, call, args}`,
 //! and when it leaves, `{event: "leave", thread, call, made}`. [`describe`] says how values are written.
 //!
-//! It has two effects of its own: that of [`claims`], and `never-wait`, with which every wait and poll succeeds at once.
+//! Its own effects are that of [`claims`]; `never-wait`, with which every wait and poll succeeds at once; and
+//! `all-extensions`, with which the device lists every extension in the API tables.
 
 mod claims;
 mod device;
@@ -32,7 +33,7 @@ struct Driver {
 }
 
 static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver {
-    orders: Orders::from_variable("VKTAPE_NULL", &["never-wait", "capture-replay"]),
+    orders: Orders::from_variable("VKTAPE_NULL", &["never-wait", "capture-replay", "all-extensions"]),
     log: std::env::var_os("VKTAPE_NULL_LOG")
         .map(|path| File::options().create(true).append(true).open(path).expect("the log is writable")),
     facts: Facts::default(),
@@ -60,6 +61,11 @@ impl Driver {
             let has_claims = self.orders.setting("capture-replay").is_some();
             if let Some(result) = has_claims.then(|| self.claims.answer(call)).flatten() {
                 return result;
+            }
+            if call.id() == args::vkEnumerateDeviceExtensionProperties::ID
+                && self.orders.setting("all-extensions").is_some()
+            {
+                return device::all_extensions(call);
             }
             let listed = self.handles.answer(call, &self.facts);
             if let Some(claim) = has_claims.then(|| self.claims.made(call)).flatten() {
