@@ -34,6 +34,8 @@ pub struct Instance {
     pub api_version: u32,
     /// The captured device that each live one was chosen for.
     pub chosen: Vec<(u64, usize)>,
+    /// The live devices that stand for another model or driver.
+    pub substitutes: Vec<u64>,
 }
 
 pub enum Owner {

@@ -95,6 +95,7 @@ pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> 
             can_show: for_windows.is_some(),
             api_version,
             chosen: Vec::new(),
+            substitutes: Vec::new(),
         };
         world.owners.push(Owner::Instance(Box::new(instance)));
     }
@@ -170,9 +171,38 @@ pub unsafe fn enumerate_gpus(world: &mut World, call: &mut Call, output: Option<
         };
         if !instance.chosen.contains(&(captured, index)) {
             instance.chosen.push((captured, index));
+            let live = instance.gpus[index].describe();
+            if !world.captured_gpus.get(&captured).is_some_and(|gpu| gpu.name == live.name && gpu.driver == live.driver)
+            {
+                instance.substitutes.push(instance.gpus[index].handle.as_raw());
+            }
         }
         produced.push(instance.gpus[index].handle.as_raw());
     }
     call.produced = Some(produced);
+    Ok(Next::Skip)
+}
+
+/// A query of a physical device. Only the captured driver is asked again, since another may not know the question. Nothing
+/// reads the answer, so it is no result to compare.
+pub unsafe fn query(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<Next> {
+    let name = call.rule.name;
+    let Some(Owner::Instance(instance)) = call.resolved.owner.map(|owner| &world.owners[owner]) else {
+        return Ok(Next::Skip);
+    };
+    if call.decoded.needs_host || call.resolved.names_stand_in || call.resolved.unknown.is_some() {
+        return Ok(Next::Skip);
+    }
+    // The program died in it.
+    if output.is_none() {
+        return Ok(Next::Driver);
+    }
+    let function = instance.functions.get(name);
+    // The program's displays, layers and tools are not the replay's.
+    let is_about_others = ["Display", "vkEnumerateDevice", "Tool"].iter().any(|part| name.text().contains(part));
+    if !function.is_null() && !instance.substitutes.contains(&call.subject()) && !is_about_others {
+        // SAFETY: the function is this command's, and the decoder has made its arguments.
+        unsafe { (name.command().call)(function, call.decoded.args) };
+    }
     Ok(Next::Skip)
 }

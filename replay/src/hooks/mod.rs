@@ -107,15 +107,6 @@ unsafe fn refuse_host_command(_: &mut Context) -> Result<Next> {
     Err(Stop::unsupported("builds and copies on the host read the program's own memory, which is not in the trace"))
 }
 
-/// Only the call in which the program died is worth asking again.
-unsafe fn physical_query(_: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<Next> {
-    Ok(if output.is_none() && !call.decoded.needs_host && !call.resolved.names_stand_in {
-        Next::Driver
-    } else {
-        Next::Skip
-    })
-}
-
 macro_rules! hooks {
     ($command:expr; $($($name:ident)|+ $(if $condition:expr)? => $hook:expr,)*) => {
         match $command {
@@ -239,7 +230,7 @@ fn for_any_device(name: Name, world: &World) -> Hook {
             | vkGetDeviceGroupPresentCapabilitiesKHR | vkGetDeviceProcAddr => skip,
     };
     listed.unwrap_or(match dispatched_on(name) {
-        ObjectType::PHYSICAL_DEVICE if name.command().role == Role::Plain => output.world(physical_query),
+        ObjectType::PHYSICAL_DEVICE if name.command().role == Role::Plain => output.world(instance::query),
         _ if is_device_level(name) => input,
         // Surfaces, displays and debug callbacks are the program's own.
         _ => skip,

@@ -14,7 +14,7 @@ use vktape_arguments::seeded::{self, Unseen};
 use vktape_arguments::{MARKER, describe};
 use vktape_format::api::{EXTENSIONS, Facts, Flow, Name, ObjectKind, Role, Type};
 
-programs![every_command, every_extension];
+programs![every_command, every_extension, ask_about_format];
 
 /// Calls whose replay depends on a semaphore that has reached the value in question.
 const TIMELINE_WAITS: [&str; 2] = ["vkWaitSemaphores", "vkGetSemaphoreCounterValue"];
@@ -193,5 +193,12 @@ unsafe fn every_extension() {
         let is_listed = listed.iter().any(|one| one.extension_name_as_c_str() == Ok(&text));
         println!("{}", json!([name, is_listed, is_enabled]));
     }
+    instance.destroy_instance(None);
+}
+
+unsafe fn ask_about_format() {
+    let instance = ENTRY.create_instance(&Default::default(), None).unwrap();
+    let physical = instance.enumerate_physical_devices().unwrap()[0];
+    _ = instance.get_physical_device_format_properties(physical, vk::Format::R8_SINT);
     instance.destroy_instance(None);
 }

@@ -28,9 +28,11 @@ pub enum Fate {
 /// Stands for an argument that only the replay knows.
 pub const ANY: &str = "any";
 
-/// Parts of the names of device commands that are left out whatever their arguments, and why.
+/// Parts of the names of commands that are left out whatever their arguments, and why.
 const LEFT_OUT: &[(&[&str], &str)] = &[
     (&["vkGetDeviceGroupPresentCapabilities"], "replay has its own window"),
+    (&["vkGetPhysicalDeviceDisplay", "vkGetDisplayPlane", "vkGetDrmDisplay", "vkGetWinrtDisplay"], "and no display"),
+    (&["vkEnumerateDevice", "vkGetPhysicalDeviceToolProperties"], "they list the program's layers"),
     (&["vkGetDeviceFault", "vkGetQueueCheckpointData"], "they are valid only on a lost device"),
     (&["vkConvertCooperativeVectorMatrix"], "it works on the program's own memory"),
     (&["vkMapMemory", "vkUnmapMemory", "MappedMemoryRanges"], "replay maps each allocation once by itself"),
@@ -89,7 +91,7 @@ fn submit(batch: Value) -> (&'static str, Value) {
 /// `args` are the call's with live handles. `swapchain` gives the create info of a swapchain.
 pub fn of(call: &Value, mut args: Value, swapchain: &dyn Fn(&Value) -> Value) -> Fate {
     let (name, forever) = (name_of(call), u64::MAX);
-    let is_on_device = ["device", "queue", "commandBuffer"].contains(&name.command().parameters[0].name);
+    let first = name.command().parameters[0].name;
     match name.text() {
         // The program's layers, callbacks and drivers are in the chain, and the loader acts on the flags.
         "vkCreateInstance" => {
@@ -97,8 +99,8 @@ pub fn of(call: &Value, mut args: Value, swapchain: &dyn Fn(&Value) -> Value) ->
             args["pCreateInfo"]["flags"] = 0.into();
         }
         "vkCreateDevice" | "vkDestroyInstance" => {}
-        // Queries change nothing, and surfaces, displays and callbacks are the program's own.
-        _ if !is_on_device || is_unrecorded(name) => return Fate::LeftOut,
+        // Surfaces and callbacks are the program's own, and replay lists the devices once for each instance.
+        _ if first == "instance" || is_unrecorded(name) => return Fate::LeftOut,
         text if LEFT_OUT.iter().flat_map(|row| row.0).any(|part| text.contains(part)) => return Fate::LeftOut,
 
         // A wait or poll that succeeded must succeed again.
@@ -140,8 +142,9 @@ pub fn of(call: &Value, mut args: Value, swapchain: &dyn Fn(&Value) -> Value) ->
             return Fate::StoodIn(vec![("vkQueueSubmit", json!({ "submitCount": 0 })), ("vkWaitForFences", json!({}))]);
         }
         "vkCreateImage" => {
-            if unchain(&mut args["pCreateInfo"], "VkImageSwapchainCreateInfoKHR") {
-                args["pCreateInfo"]["usage"] = readable(&args["pCreateInfo"]["usage"]).into();
+            let info = &mut args["pCreateInfo"];
+            if unchain(info, "VkImageSwapchainCreateInfoKHR") {
+                info["usage"] = readable(&info["usage"]).into();
             }
         }
         "vkBindImageMemory2" => {

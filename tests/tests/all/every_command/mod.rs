@@ -200,3 +200,14 @@ fn a_hidden_command_that_is_called_all_the_same_is_recorded_and_not_replayed() {
     assert!(log.iter().all(|line| !is_hidden(name_of(line))));
     assert_eq!(documented("Hidden", COMMANDS.iter().filter(|info| info.hidden).count()), None);
 }
+
+#[test]
+fn only_the_captured_driver_is_asked_about_a_physical_device() {
+    for (rig, is_asked) in [(Rig::null(), true), (Rig::lavapipe(), false)] {
+        rig.capture("", "programs ask-about-format").exits(0);
+        let rig = rig.on_null_driver();
+        let (replay, log) = rig.logged(rig.job("vktape replay trace"));
+        replay.exits(0);
+        assert_eq!(log.iter().any(|line| line["call"] == "vkGetPhysicalDeviceFormatProperties"), is_asked);
+    }
+}
