@@ -12,7 +12,6 @@ use vktape_format::filter::{self, Filter, Selection};
 use vktape_format::ranges::Ranges;
 use vktape_json::draws::draws as list_draws;
 use vktape_json::dump::{self, DumpError};
-use vktape_json::words;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -52,8 +51,7 @@ fn parse_thread(text: &str) -> Result<u32, &'static str> {
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments { file, format, frames, thread, call, object, draws } = arguments;
     let mut reader = open_trace(&file)?;
-    let first_frame = frames.as_ref().map_or(1, Ranges::first);
-    let filter = Filter { frames, threads: thread, calls: call, objects: object };
+    let filter = Filter { frames: frames.clone(), threads: thread, calls: call, objects: object };
     let selection = Selection::new(filter, || open_trace(&file), &mut Progress::new("Searching").into_fn())?;
     let format = match format {
         Format::Text => dump::Format::Text,
@@ -72,12 +70,10 @@ pub fn run(arguments: Arguments) -> Outcome {
         }
     };
     match outcome {
-        // The calls after the last finished frame are a frame too.
-        Ok(()) if first_frame > reader.frames() + 1 => {
-            let frames = words::count(reader.frames(), "frame");
-            Err(Failure::at(&file, format!("there is no frame {first_frame}; the trace has {frames}")))
-        }
-        Ok(()) => Ok(SUCCESS),
+        Ok(()) => match frames.and_then(|frames| dump::lack(&reader, &frames)) {
+            Some(lack) => Err(Failure::at(&file, lack)),
+            None => Ok(SUCCESS),
+        },
         Err(DumpError::Damaged(damage)) => Err(Failure::at(&file, damage)),
         Err(DumpError::Write(error)) => write_failed(error),
     }

@@ -23,6 +23,18 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// One word, for programs to read.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::OutsideRange => "outside-range",
+            Self::Paused => "paused",
+            Self::Cleared => "cleared",
+            Self::Oldest => "oldest",
+            Self::Full => "full",
+            Self::Trimmed => "trimmed",
+        }
+    }
+
     pub fn text(self) -> &'static str {
         match self {
             Self::OutsideRange => "outside the frames that were asked for",

@@ -9,6 +9,7 @@ use crate::snapshot::Reason;
 use crate::{Damage, Packet, PacketKind, Reader};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 /// [`Summary::quick`] reads and checks a smaller file whole.
 pub const ALWAYS_CHECKED_BYTES: u64 = 64 << 20;
@@ -110,7 +111,25 @@ impl Summary {
     }
 }
 
+impl Dropped {
+    /// Without an end it reaches `u64::MAX`.
+    pub fn frames(&self) -> RangeInclusive<u64> {
+        self.first_frame..=self.last_frame.unwrap_or(u64::MAX)
+    }
+}
+
 impl Totals {
+    /// The numbers of the whole frames that the trace holds.
+    pub fn held_frames(&self) -> Vec<RangeInclusive<u64>> {
+        let (mut held, mut next, mut left) = (Vec::new(), 1u64, self.frames);
+        for dropped in self.dropped.iter().map(Dropped::frames).chain([u64::MAX..=u64::MAX]) {
+            let count = left.min(dropped.start().saturating_sub(next));
+            held.extend((count > 0).then(|| next..=next + (count - 1)));
+            (next, left) = (dropped.end().saturating_add(1), left - count);
+        }
+        held
+    }
+
     fn add(&mut self, packet: &Packet) {
         self.duration_ns = packet.time_ns;
         match packet.kind {

@@ -18,9 +18,11 @@ pub fn text(summary: &Summary) -> String {
     let unfinished =
         if summary.unfinished > 0 { format!(", {} unfinished", summary.unfinished) } else { String::new() };
     let (file, memory) = (words::bytes(summary.file_bytes), words::bytes(summary.memory_bytes));
+    rows.extend([("Calls", format!("{}{unfinished}", summary.calls)), ("Frames", frames_text(summary))]);
+    let dropped =
+        summary.dropped.iter().map(|own| format!("{}: {}", words::frames(&[own.frames()]), own.reason.text()));
+    rows.extend(dropped.map(|what| ("Dropped", what)));
     rows.extend([
-        ("Calls", format!("{}{unfinished}", summary.calls)),
-        ("Frames", summary.frames.to_string()),
         ("Submits", summary.submits.to_string()),
         ("Threads", threads_text(summary)),
         ("Duration", words::seconds(summary.duration_ns)),
@@ -49,6 +51,13 @@ pub(crate) fn gpu_text(gpu: &Gpu) -> String {
     format!("{}, {}, Vulkan {}", gpu.name, gpu.driver, words::version(gpu.api_version))
 }
 
+fn frames_text(summary: &Summary) -> String {
+    match summary.frames {
+        1.. if !summary.dropped.is_empty() => format!("{} ({})", summary.frames, words::frames(&summary.held_frames())),
+        frames => frames.to_string(),
+    }
+}
+
 fn threads_text(summary: &Summary) -> String {
     let named = summary.threads.iter().filter(|(_, name)| !name.is_empty());
     let mut names: Vec<_> = named.map(|(number, name)| format!("t{number} {name}")).collect();
@@ -63,6 +72,16 @@ pub fn json(summary: &Summary, sink: &mut dyn Write) -> io::Result<()> {
     document(sink, |json| {
         outline_json(json, summary);
         json.key("checked").boolean(summary.is_checked);
+        json.key("held_frames").objects(summary.held_frames(), |json, frames| {
+            json.key("first").number(*frames.start());
+            json.key("last").number(*frames.end());
+        });
+        json.key("dropped").objects(&summary.dropped, |json, dropped| {
+            json.key("first").number(dropped.first_frame);
+            json.key("last").optional(dropped.last_frame, Json::number);
+            json.key("reason").word(dropped.reason.keyword());
+            json.key("text").text(dropped.reason.text());
+        });
         json.key("submits").number(summary.submits);
         json.key("unfinished").number(summary.unfinished);
         json.key("duration_ns").number(summary.duration_ns);

@@ -10,6 +10,7 @@ pub mod dump;
 mod escape;
 pub mod info;
 pub mod manifest;
+mod notes;
 mod values;
 pub mod words;
 mod writer;

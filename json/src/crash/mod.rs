@@ -6,5 +6,5 @@ mod verdict;
 
 pub use data::json;
 pub(crate) use data::recorded_members;
-pub(crate) use sections::{BRIEF, call_line, name, quoted};
+pub(crate) use sections::{BRIEF, call_line, method, name, quoted};
 pub use sections::{recorded_lines, short, text};

@@ -119,7 +119,7 @@ pub(super) fn fault_kind(kind: i32) -> String {
     words.map_or_else(|| format!("fault of type {kind}"), |words| words.to_lowercase().replace('_', " "))
 }
 
-pub(super) fn method(method: BreadcrumbMethod) -> &'static str {
+pub(crate) fn method(method: BreadcrumbMethod) -> &'static str {
     match method {
         BreadcrumbMethod::BufferMarkers => "buffer markers",
         BreadcrumbMethod::Checkpoints => "checkpoints",

@@ -3,12 +3,16 @@
 mod jsonl;
 mod text;
 
+use crate::notes::Setting;
+use crate::words;
 use crate::writer::Json;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use vktape_format::codec::CodecError;
 use vktape_format::filter::Selection;
 use vktape_format::objects::Mention;
-use vktape_format::{Damage, Packet, Reader};
+use vktape_format::ranges::Ranges;
+use vktape_format::{Damage, Packet, PacketKind, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -30,6 +34,10 @@ pub enum DumpError {
 trait Printer {
     fn packet(&mut self, out: &mut Json, packet: &Packet, mentions: &[Mention]) -> Result<(), CodecError>;
 
+    fn note(&mut self, out: &mut Json, setting: &Setting) -> Result<(), CodecError> {
+        self.packet(out, setting.packet, &[])
+    }
+
     fn finish(&mut self, _out: &mut Vec<u8>) {}
 }
 
@@ -47,6 +55,26 @@ pub fn dump(
     }
 }
 
+/// Why a reader that has gone past these frames, or to its end, has met none of them.
+pub fn lack(reader: &Reader, wanted: &Ranges) -> Option<String> {
+    let mut missing = reader.missing_frames().to_vec();
+    // The calls after the last finished frame are a frame too.
+    let beyond = reader.frames() + if reader.gap().is_some() { 1 } else { 2 };
+    let is_lacked = |range: &RangeInclusive<u64>| {
+        *range.start() >= beyond || missing.iter().any(|own| own.contains(range.start()) && own.contains(range.end()))
+    };
+    wanted.0.iter().all(is_lacked).then_some(())?;
+    missing.extend(reader.gap().map(|_| beyond..=u64::MAX));
+    let first = wanted.first();
+    Some(match missing.into_iter().find(|own| own.contains(&first)) {
+        Some(left_out) => format!("there is no frame {first}; the trace leaves out {}", words::frames(&[left_out])),
+        None if reader.missing_frames().is_empty() => {
+            format!("there is no frame {first}; the trace has {}", words::count(reader.frames(), "frame"))
+        }
+        None => format!("there is no frame {first}; the trace ends with frame {}", reader.frames()),
+    })
+}
+
 fn print(
     reader: &mut Reader,
     mut selection: Selection,
@@ -59,7 +87,11 @@ fn print(
         // A line cannot be taken back, but the tracker reads each packet through before it is printed.
         let mentions = tracker.observe(packet)?;
         if selection.selects(packet, mentions) {
-            printer.packet(&mut out, packet, mentions).map_err(|error| packet.damage(error))?;
+            let printed = match packet.kind {
+                PacketKind::Note => printer.note(&mut out, &Setting { packet, objects: &tracker.objects }),
+                _ => printer.packet(&mut out, packet, mentions),
+            };
+            printed.map_err(|error| packet.damage(error))?;
             out.spill();
         }
         Ok::<_, Damage>(!out.has_failed() && !selection.is_over(packet))

@@ -2,6 +2,8 @@
 
 use super::Printer;
 use crate::call::Half;
+use crate::notes::{Setting, is_heading};
+use crate::printable;
 use crate::writer::{Json, decimal};
 use std::io::Write;
 use vktape_format::codec::CodecError;
@@ -39,14 +41,30 @@ impl Printer for Text {
                 }
                 Half::of(packet, command, mentions).output_text(out, MOST)?;
             }
-            (PacketKind::Memory, None) => memory(out, packet, mentions)?,
-            (_, None) => {
-                out.extend_from_slice(b"note:");
-                json.optional(Note::from_bytes(packet.payload), |json, note| json.serialized(&note));
-            }
+            (_, None) => memory(out, packet, mentions)?,
         }
         self.open = None;
         json.buffer.push(b'\n');
+        Ok(())
+    }
+
+    fn note(&mut self, json: &mut Json, setting: &Setting) -> Result<(), CodecError> {
+        let (out, packet) = (&mut json.buffer, setting.packet);
+        let note = Note::from_bytes(packet.payload);
+        let lead = if note.as_ref().is_some_and(is_heading) {
+            self.finish(out);
+            // The frame at which a gap starts is not there.
+            if !matches!(note, Some(Note::Gap { .. })) {
+                self.start_frame(out, packet.frame);
+            }
+            "---"
+        } else {
+            self.start_line(out, packet);
+            "note:"
+        };
+        let text = note.map_or_else(|| "of a kind that only a newer vktape knows".into(), |note| setting.text(&note));
+        let _ = writeln!(out, "{lead} {}", printable(text));
+        self.open = None;
         Ok(())
     }
 
@@ -58,11 +76,15 @@ impl Printer for Text {
 }
 
 impl Text {
+    fn start_frame(&mut self, out: &mut Vec<u8>, frame: u64) {
+        if std::mem::replace(&mut self.frame, frame) != frame {
+            let _ = writeln!(out, "--- frame {frame}");
+        }
+    }
+
     fn start_line(&mut self, out: &mut Vec<u8>, packet: &Packet) {
         self.finish(out);
-        if std::mem::replace(&mut self.frame, packet.frame) != packet.frame {
-            let _ = writeln!(out, "--- frame {}", packet.frame);
-        }
+        self.start_frame(out, packet.frame);
         let mut digits = itoa::Buffer::new();
         let id = if packet.command.is_some() { digits.format(packet.id) } else { "" };
         out.extend(std::iter::repeat_n(b' ', 7usize.saturating_sub(id.len())).chain(id.bytes()).chain(*b" t"));

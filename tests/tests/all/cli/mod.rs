@@ -5,6 +5,7 @@ mod compressing;
 mod forged;
 mod indexed;
 mod launcher;
+mod notes;
 mod printing;
 mod reducing;
 mod report;
