@@ -2,7 +2,9 @@
 
 mod capture;
 mod compress;
+mod control;
 mod crash;
+mod draft;
 mod dump;
 mod info;
 mod install;
@@ -11,6 +13,7 @@ mod progress;
 mod reduce;
 mod replay;
 mod status;
+mod trim;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -21,6 +24,8 @@ use std::process::ExitCode;
 enum Command {
     /// Run a program and record its Vulkan calls
     Capture(capture::Arguments),
+    /// Start, stop, save or look at a running capture
+    Control(control::Arguments),
     /// Run a trace's calls again
     Replay(replay::Arguments),
     /// Summarise a trace
@@ -31,6 +36,8 @@ enum Command {
     Crash(crash::Arguments),
     /// Shrink a failing trace to the few calls that still fail in the same way
     Reduce(reduce::Arguments),
+    /// Make a trace of some frames of another
+    Trim(trim::Arguments),
     /// Copy a trace with another compression
     Compress(compress::Arguments),
     /// Register the layer for this user, to capture without the launcher
@@ -42,6 +49,8 @@ enum Command {
 fn main() -> ExitCode {
     status::exit_code(match Command::parse() {
         Command::Capture(arguments) => capture::run(arguments),
+        Command::Control(arguments) => control::run(arguments),
+        Command::Trim(arguments) => trim::run(arguments),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Info(arguments) => info::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),

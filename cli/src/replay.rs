@@ -53,6 +53,9 @@ pub struct Arguments {
     /// The folder for screenshots
     #[arg(long, value_name = "DIR", default_value = ".")]
     screenshot_dir: PathBuf,
+    /// Replay the trace this many times, each from the state that it starts with
+    #[arg(long = "loop", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    passes: u64,
     /// Stop after this frame
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     quit_after_frame: Option<u64>,
@@ -120,11 +123,14 @@ fn call_ids(path: &Path) -> Result<std::collections::BTreeSet<u64>, Failure> {
     words.map(|word| word.parse().map_err(|_| Failure::at(path, format_args!("{word:?} is not a call id")))).collect()
 }
 
+pub fn check_driver(manifest: Option<&Path>) -> Result<(), Failure> {
+    let read = |path| std::fs::read(path).map_err(|error| Failure::cannot("read the driver manifest", path, error));
+    manifest.map(read).transpose().map(drop)
+}
+
 impl Arguments {
     fn options(&self) -> Result<Options, Failure> {
-        if let Some(manifest) = &self.driver {
-            std::fs::read(manifest).map_err(|error| Failure::cannot("read the driver manifest", manifest, error))?;
-        }
+        check_driver(self.driver.as_deref())?;
         Ok(Options {
             threads: self.threads.map(usize::from),
             order: match self.order {
@@ -141,6 +147,7 @@ impl Arguments {
             export_png: self.export_png.clone(),
             screenshots: self.screenshots.clone().unwrap_or_default(),
             screenshot_dir: self.screenshot_dir.clone(),
+            repeats: self.passes - 1,
             quit_after_frame: self.quit_after_frame,
             quit_after_call: self.quit_after_call,
             skipped_calls: self.skip_calls.as_deref().map(call_ids).transpose()?.unwrap_or_default(),

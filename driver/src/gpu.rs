@@ -6,7 +6,7 @@ use ash::vk::{self, Handle, MemoryPropertyFlags as Memory};
 use std::ffi::c_void;
 use std::sync::Arc;
 use vktape_format::api::abi::Ptr;
-use vktape_format::api::{MemcpySize, args};
+use vktape_format::api::{MemcpySize, args, slice};
 
 /// Makes a queue or command buffer that a layer got for itself usable by the layers below.
 pub type SetLoaderData = unsafe extern "system" fn(vk::Device, *mut c_void) -> vk::Result;
@@ -32,6 +32,27 @@ impl Gpu {
             let _ = unsafe { set_loader_data(self.device.handle(), object.as_raw() as *mut c_void) };
         }
         object
+    }
+
+    /// Each queue that the program asked for, with its family.
+    ///
+    /// # Safety
+    /// The device was made with at least the queues of `info`.
+    pub unsafe fn queues(&self, info: &vk::DeviceCreateInfo) -> Vec<(vk::Queue, u32)> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let get = |asked: &vk::DeviceQueueCreateInfo, index| {
+                let family = asked.queue_family_index;
+                let which = vk::DeviceQueueInfo2::default().flags(asked.flags).queue_family_index(family);
+                let queue = match asked.flags.is_empty() {
+                    true => self.device.get_device_queue(family, index),
+                    false => self.device.get_device_queue2(&which.queue_index(index)),
+                };
+                (self.adopt(queue), family)
+            };
+            let asked = slice(info.p_queue_create_infos, info.queue_create_info_count).iter();
+            asked.flat_map(|asked| (0..asked.queue_count).map(move |index| get(asked, index))).collect()
+        }
     }
 
     /// # Safety

@@ -24,6 +24,7 @@ pub mod calls;
 pub mod codec;
 pub mod compare;
 pub mod compress;
+pub mod control;
 pub mod copy;
 pub mod crash;
 mod error;

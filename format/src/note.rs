@@ -203,6 +203,8 @@ pub enum Note {
         text: String,
         offset_ns: u64,
     },
+    /// Buffers and images are made with the usage that a snapshot needs, on top of the program's.
+    MovableResources,
 }
 
 impl Note {

@@ -16,6 +16,11 @@ pub mod variable {
     pub const CHECKSUMS: &str = "VKTAPE_CHECKSUMS";
     pub const BREADCRUMBS: &str = "VKTAPE_BREADCRUMBS";
     pub const BREADCRUMB_METHOD: &str = "VKTAPE_BREADCRUMB_METHOD";
+    pub const FRAMES: &str = "VKTAPE_FRAMES";
+    pub const LAST: &str = "VKTAPE_LAST";
+    pub const PAUSED: &str = "VKTAPE_PAUSED";
+    pub const MAX_SIZE: &str = "VKTAPE_MAX_SIZE";
+    pub const ON_FULL: &str = "VKTAPE_ON_FULL";
     /// A folder in which the layer leaves a link to its trace, for the launcher to find.
     pub const REPORT_TO: &str = "VKTAPE_REPORT_TO";
 }
@@ -77,6 +82,41 @@ impl Choice for MemoryTracking {
     const VALUES: &'static [(&'static str, Self)] = &[("watch", Self::Watch), ("compare", Self::Compare)];
 }
 
+/// What a capture does when it has as many frames or bytes as it may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnFull {
+    #[default]
+    DropOldest,
+    Stop,
+}
+
+impl Choice for OnFull {
+    const VALUES: &'static [(&'static str, Self)] = &[("drop", Self::DropOldest), ("stop", Self::Stop)];
+}
+
+/// The flight recorder's size unless another is given.
+pub const DEFAULT_MAX_SIZE: u64 = 1 << 30;
+/// Less would leave little room beside the journal.
+const LEAST_MAX_SIZE: u64 = 8 << 20;
+
+/// Reads a size such as `512M`, `1.5 GiB` or `64mb`. Every unit is a power of 1024.
+pub fn parse_max_size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(|letter: char| letter.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"].iter().position(|&own| {
+        unit.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest == "B" || (rest == "IB" && !own.is_empty()))
+    });
+    let size = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32));
+    match size.ok_or("expected a size such as 512M or 2G")? as u64 {
+        ..LEAST_MAX_SIZE => Err(format!("the least size is {}M", LEAST_MAX_SIZE >> 20)),
+        size => Ok(size.min(1 << 60)),
+    }
+}
+
+pub fn parse_frame_count(text: &str) -> Result<u64, String> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or_else(|| "expected a number of frames, 1 or more".into())
+}
+
 /// `None` is the most precise method that the driver has.
 impl Choice for Option<BreadcrumbMethod> {
     const VALUES: &'static [(&'static str, Self)] = &[
@@ -90,4 +130,19 @@ impl Choice for Option<BreadcrumbMethod> {
 impl Choice for bool {
     const VALUES: &'static [(&'static str, Self)] =
         &[("1", true), ("0", false), ("true", true), ("false", false), ("on", true), ("off", false)];
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_people_type_them() {
+        for text in ["1536M", " 1.5 GiB", "1536mb", "1572864K", "1610612736", "1610612736 B"] {
+            assert_eq!(parse_max_size(text), Ok(3 << 29), "{text:?}");
+        }
+        for text in ["", "M", "12 parsecs", "inf", "1M", "-64M", "64iB"] {
+            assert!(parse_max_size(text).is_err(), "{text:?}");
+        }
+    }
 }

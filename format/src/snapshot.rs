@@ -20,6 +20,8 @@ pub enum Reason {
     Oldest,
     Full,
     Trimmed,
+    /// A copy was made while the program went on.
+    Saved,
 }
 
 impl Reason {
@@ -32,6 +34,7 @@ impl Reason {
             Self::Oldest => "oldest",
             Self::Full => "full",
             Self::Trimmed => "trimmed",
+            Self::Saved => "saved",
         }
     }
 
@@ -43,6 +46,7 @@ impl Reason {
             Self::Oldest => "the flight recorder dropped its oldest frames",
             Self::Full => "the trace was full",
             Self::Trimmed => "trimmed",
+            Self::Saved => "saved while the program went on",
         }
     }
 }
@@ -225,6 +229,22 @@ pub enum Restore {
         swapchain: u64,
         presents: u64,
     },
+}
+
+impl Restore {
+    /// The kind and the captured handle of what it is about.
+    pub fn object(&self) -> (vk::ObjectType, u64) {
+        use vk::ObjectType as Kind;
+        match *self {
+            Self::Image { image, .. } | Self::Texels { image, .. } => (Kind::IMAGE, image),
+            Self::Bytes { buffer, .. } => (Kind::BUFFER, buffer),
+            Self::Fence { fence, .. } => (Kind::FENCE, fence),
+            Self::Semaphore { semaphore, .. } => (Kind::SEMAPHORE, semaphore),
+            Self::SetEvent { event } => (Kind::EVENT, event),
+            Self::Queries { pool, .. } => (Kind::QUERY_POOL, pool),
+            Self::Swapchain { swapchain, .. } => (Kind::SWAPCHAIN_KHR, swapchain),
+        }
+    }
 }
 
 /// Where a snapshot goes. One that takes several can be told to store a piece as it was in the one before.

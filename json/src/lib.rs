@@ -4,6 +4,7 @@
 
 mod call;
 pub mod comparison;
+pub mod control;
 pub mod crash;
 pub mod draws;
 pub mod dump;

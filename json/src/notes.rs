@@ -55,6 +55,7 @@ impl Setting<'_> {
                 format!("breadcrumbs by {}{}", method(*how), crumbs.collect::<String>())
             }
             Note::HasChecksums => "the trace has checksums".into(),
+            Note::MovableResources => "buffers and images can be read for snapshots".into(),
             Note::MemoryChecksum { device, memory, ranges, hash } => {
                 let bytes =
                     ranges.iter().fold(0u64, |sum, (start, end)| sum.saturating_add(end.saturating_sub(*start)));

@@ -175,7 +175,7 @@ impl Call<'_, '_> {
     unsafe fn run_hook(&mut self, hook: Hook) -> u64 {
         // SAFETY: see above.
         unsafe {
-            let result = catch_unwind(AssertUnwindSafe(|| self.enter_hook(hook))).unwrap_or_else(|_| {
+            let result = catch_unwind(AssertUnwindSafe(|| self.pass_gate(hook))).unwrap_or_else(|_| {
                 session::current().iter().for_each(|session| {
                     session.journal.stop(&std::io::Error::from_raw_os_error(libc::ENOTRECOVERABLE))
                 });
@@ -184,6 +184,35 @@ impl Call<'_, '_> {
             self.input();
             self.output(result)
         }
+    }
+
+    /// Counts frames, and gives a capture that leaves some out its turn between two calls.
+    unsafe fn pass_gate(&mut self, hook: Hook) -> u64 {
+        // SAFETY: see above.
+        unsafe {
+            let Some(session) = session::current().filter(|_| self.log.0.is_some()) else {
+                return self.enter_hook(hook);
+            };
+            let recorder = session.recorder.as_ref().filter(|recorder| recorder.is_gated(self.name.command_id()));
+            let pass = recorder.and_then(|recorder| recorder.enter(session, self.may_end_frame()));
+            let result = self.enter_hook(hook);
+            self.input();
+            self.output(result);
+            if self.ends_frame {
+                session.frames.end_frame();
+            }
+            if let Some((recorder, pass)) = recorder.zip(pass) {
+                recorder.leave(session, pass, self.ends_frame, self.log);
+            }
+            result
+        }
+    }
+
+    unsafe fn may_end_frame(&mut self) -> bool {
+        let is_submit = self.is::<args::vkQueueSubmit>() || self.is::<args::vkQueueSubmit2>();
+        // SAFETY: see above.
+        self.is::<args::vkQueuePresentKHR>()
+            || (is_submit && matches!(unsafe { self.owner() }, Owner::Device(device) if device.submit_ends_frame))
     }
 
     unsafe fn enter_hook(&mut self, hook: Hook) -> u64 {

@@ -30,6 +30,8 @@ pub struct Instance {
 pub struct Device {
     pub session: Option<&'static Session>,
     pub gpu: Arc<Gpu>,
+    /// The program's, with their families. Only a capture that takes snapshots lists them.
+    pub queues: Vec<(ash::vk::Queue, u32)>,
     pub next_proc_addr: GetProcAddr,
     pub facts: Facts,
     pub addressing: Addressing,
@@ -41,6 +43,13 @@ pub struct Device {
     pub memory: Arc<Mutex<MappedMemory>>,
     pub resources: Arc<Mutex<Resources>>,
     pub breadcrumbs: Option<Mutex<Breadcrumbs>>,
+}
+
+impl Device {
+    /// Whether snapshots may read its buffers and images.
+    pub fn has_snapshots(&self) -> bool {
+        self.session.is_some_and(|session| session.recorder.is_some())
+    }
 }
 
 #[allow(clippy::large_enum_variant)]

@@ -5,11 +5,13 @@
 
 mod breadcrumbs;
 mod call;
+mod control;
 mod dispatch;
 mod frames;
 mod hooks;
 mod loader;
 mod memory;
+mod recorder;
 mod session;
 mod settings;
 mod threads;

@@ -1,7 +1,9 @@
 //! One process's capture: it starts with the first instance, and ends when the process exits or forks.
 
+use crate::control::{Channel, FrameClock};
 use crate::hooks::{self, Hook};
 use crate::memory::Watch;
+use crate::recorder::Recorder;
 use crate::settings::Settings;
 use crate::{say, threads};
 use std::io;
@@ -15,7 +17,12 @@ use vktape_format::settings::MemoryTracking;
 
 pub struct Session {
     pub journal: &'static Journal,
+    pub path: PathBuf,
     pub settings: Settings,
+    pub frames: FrameClock,
+    /// For a capture that leaves frames out.
+    pub recorder: Option<Recorder>,
+    channel: Option<Channel>,
     pub watch: Option<Watch>,
     /// By command.
     pub hooks: Box<[Option<Hook>]>,
@@ -41,11 +48,12 @@ pub fn start() {
             static AT_FORK: std::sync::Once = std::sync::Once::new();
             // SAFETY: the handler is async-signal-safe, and this library is never unloaded.
             AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(leave_parent)) });
-            let has_checksums = session.settings.checksums;
-            CURRENT.store(Box::into_raw(Box::new(session)), Release);
-            if has_checksums {
-                threads::with_log(|log| log.note(&Note::HasChecksums));
-            }
+            let session: &'static Session = Box::leak(Box::new(session));
+            CURRENT.store(std::ptr::from_ref(session).cast_mut(), Release);
+            let checksums = session.settings.checksums.then_some(Note::HasChecksums);
+            let notes = checksums.into_iter().chain(session.recorder.as_ref().map(|_| Note::MovableResources));
+            notes.for_each(|note| threads::with_log(|log| log.note(&note)));
+            session.channel.iter().for_each(|channel| channel.serve(session));
         }
         STAGE.store(STARTED, Release);
     }
@@ -83,7 +91,7 @@ fn create_journal(settings: &Settings) -> io::Result<(PathBuf, &'static Journal)
         let on_stop = move |error: &io::Error| {
             say(format_args!("capture to {shown} has stopped: {}; the program runs on", reason(error)))
         };
-        match Journal::create(&path, settings.compression, settings.frame_end, None, on_stop) {
+        match Journal::create(&path, settings.compression, settings.frame_end, settings.keeping, on_stop) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             outcome => return Ok((path, outcome?)),
         }
@@ -121,9 +129,11 @@ impl Session {
         if let Some(folder) = &settings.report_to {
             report(folder, created.as_ref().ok().map(|(path, _)| path.as_path()));
         }
-        let (_, journal) = created.ok()?;
+        let (path, journal) = created.ok()?;
         let watch = (settings.memory == MemoryTracking::Watch).then(Watch::open).flatten();
-        Some(Self { journal, watch, hooks: hooks::table(&settings), settings })
+        let recorder = settings.keeping.map(|keeping| Recorder::new(keeping, settings.frames.clone()));
+        let (hooks, channel) = (hooks::table(&settings, recorder.as_ref()), Channel::open(recorder.is_some()));
+        Some(Self { journal, path, settings, frames: FrameClock::new(), recorder, channel, watch, hooks })
     }
 }
 
@@ -132,6 +142,7 @@ extern "C" fn leave_parent() {
     if let Some(session) = unsafe { CURRENT.swap(std::ptr::null_mut(), AcqRel).as_ref() } {
         session.journal.abandon();
         session.watch.iter().for_each(Watch::abandon);
+        session.channel.iter().for_each(Channel::abandon);
     }
     threads::forget_streams();
     STAGE.store(UNSTARTED, Release);
@@ -139,6 +150,8 @@ extern "C" fn leave_parent() {
 
 extern "C" fn close() {
     if let Some(session) = current() {
+        session.channel.iter().for_each(Channel::close);
+        session.recorder.iter().for_each(|recorder| recorder.finish(session.frames.ended()));
         session.journal.close();
     }
 }

@@ -2,8 +2,12 @@
 
 use crate::say;
 use std::path::PathBuf;
+use vktape_format::journal::Keeping;
 use vktape_format::note::BreadcrumbMethod;
-use vktape_format::settings::{Choice, Compression, FrameEnd, MemoryTracking, variable};
+use vktape_format::ranges::Ranges;
+use vktape_format::settings::{Choice, Compression, FrameEnd, MemoryTracking, OnFull, variable};
+use vktape_format::settings::{DEFAULT_MAX_SIZE, parse_frame_count, parse_max_size};
+use vktape_format::snapshot::Reason;
 
 pub struct Settings {
     pub file: PathBuf,
@@ -15,20 +19,38 @@ pub struct Settings {
     pub checksums: bool,
     pub breadcrumbs: bool,
     pub breadcrumb_method: Option<BreadcrumbMethod>,
+    pub frames: Option<Ranges>,
+    /// `None` for a capture of the whole run.
+    pub keeping: Option<Keeping>,
 }
 
 fn path(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-fn choice<T: Choice + Default>(name: &str) -> T {
+fn parsed<T, E: std::fmt::Display>(name: &str, parse: fn(&str) -> Result<T, E>) -> Option<T> {
     let text = std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
-    if text.trim().is_empty() {
-        return T::default();
-    }
-    T::parse(&text).unwrap_or_else(|expected| {
-        say(format_args!("{name}={text:?} is ignored: {expected}"));
-        T::default()
+    let outcome = (!text.trim().is_empty()).then(|| parse(&text))?;
+    outcome.inspect_err(|expected| say(format_args!("{name}={text:?} is ignored: {expected}"))).ok()
+}
+
+fn choice<T: Choice + Default>(name: &str) -> T {
+    parsed(name, T::parse).unwrap_or_default()
+}
+
+fn keeping(frames: Option<&Ranges>) -> Option<Keeping> {
+    let (last, is_paused) = (parsed(variable::LAST, parse_frame_count), choice(variable::PAUSED));
+    let max_size = parsed(variable::MAX_SIZE, parse_max_size).or(last.map(|_| DEFAULT_MAX_SIZE));
+    let gap = match frames {
+        _ if is_paused => Some(Reason::Paused),
+        Some(frames) if !frames.contains(1) => Some(Reason::OutsideRange),
+        _ => None,
+    };
+    (frames.is_some() || is_paused || max_size.is_some()).then(|| Keeping {
+        gap,
+        last,
+        max_bytes: max_size.unwrap_or(u64::MAX),
+        drops_oldest: max_size.is_some() && choice::<OnFull>(variable::ON_FULL) == OnFull::DropOldest,
     })
 }
 
@@ -44,7 +66,10 @@ impl Settings {
             name.push(".vktape");
             name.into()
         };
+        let frames = parsed(variable::FRAMES, str::parse::<Ranges>);
         Some(Self {
+            keeping: keeping(frames.as_ref()),
+            frames,
             file: path(variable::FILE).unwrap_or_else(named_after_program),
             report_to: path(variable::REPORT_TO),
             compression: choice(variable::COMPRESSION),

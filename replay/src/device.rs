@@ -1,5 +1,6 @@
 //! A live device, and what the replay keeps about its objects, by their live handles.
 
+use crate::hooks::restore::Restoring;
 use crate::hooks::{Allocation, Attachments, DescriptorPools, QueryPool, Swapchains};
 use crate::opaque::Opaque;
 use crate::portability::Port;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use vktape_driver::Gpu;
 use vktape_driver::addresses::Addressing;
-use vktape_format::api::Facts;
+use vktape_format::api::{Facts, find_in_chain};
 
 pub struct Queue {
     pub handle: vk::Queue,
@@ -38,30 +39,22 @@ pub struct Device {
     pub attachments: Attachments,
     pub descriptor_pools: DescriptorPools,
     pub query_pools: HashMap<u64, QueryPool>,
+    /// The most exact way to count samples that is enabled.
+    pub occlusion_control: vk::QueryControlFlags,
+    pub restoring: Option<Restoring>,
 }
 
 impl Device {
     /// # Safety
     /// The device has just been made with `info`.
     pub unsafe fn new(gpu: Arc<Gpu>, instance: usize, info: &vk::DeviceCreateInfo, addressing: Addressing) -> Self {
-        let mut queues = Vec::new();
+        let queue = |(handle, family)| Queue { handle, family, is_used: false, markers: Vec::new() };
         // SAFETY: the caller's promise.
         unsafe {
-            for asked in vktape_format::api::slice(info.p_queue_create_infos, info.queue_create_info_count) {
-                let family = asked.queue_family_index;
-                queues.extend((0..asked.queue_count).map(|index| {
-                    let which = vk::DeviceQueueInfo2::default()
-                        .flags(asked.flags)
-                        .queue_family_index(family)
-                        .queue_index(index);
-                    let handle = if asked.flags.is_empty() {
-                        gpu.device.get_device_queue(family, index)
-                    } else {
-                        gpu.device.get_device_queue2(&which)
-                    };
-                    Queue { handle, family, is_used: false, markers: Vec::new() }
-                }));
-            }
+            let queues = gpu.queues(info).into_iter().map(queue).collect();
+            let chained = find_in_chain::<vk::PhysicalDeviceFeatures2>(info.p_next).map(|own| &own.features);
+            let is_precise =
+                chained.or(info.p_enabled_features.as_ref()).is_some_and(|own| own.occlusion_query_precise != 0);
             Self {
                 facts: Facts::new(info, Some(gpu.memcpy_size())),
                 gpu,
@@ -76,6 +69,8 @@ impl Device {
                 attachments: Attachments::default(),
                 descriptor_pools: DescriptorPools::default(),
                 query_pools: HashMap::default(),
+                occlusion_control: if is_precise { vk::QueryControlFlags::PRECISE } else { Default::default() },
+                restoring: None,
             }
         }
     }
@@ -86,6 +81,11 @@ impl Device {
         let queue = self.queues.get_mut(index).ok_or_else(|| Stop::bad("the device has no queue"))?;
         queue.is_used = true;
         Ok(queue)
+    }
+
+    /// The queue for moving contents, and its family.
+    pub fn best_queue(&self) -> Option<(vk::Queue, u32)> {
+        vktape_driver::contents::best_queue(&self.gpu, self.queues.iter().map(|queue| (queue.handle, queue.family)))
     }
 
     /// Submits a batch without commands.

@@ -9,7 +9,7 @@ use crate::call::{self, Call, Rule, Stage};
 use crate::hooks::{self, Step, When};
 use crate::recorders::{self, Recorders};
 use crate::recording::{Target, Targets};
-use crate::report::{Measurement, Outcome, Result, Stop};
+use crate::report::{Outcome, Result, Stop};
 use crate::supervisor::{self, Post};
 use crate::workers::{Task, Workers};
 use crate::world::World;
@@ -71,8 +71,20 @@ impl Dispatcher {
         }
     }
 
-    /// Replays what the trace has. Says whether that was all of it.
+    /// Replays what the trace has, as often as asked. Says whether that was all of it.
     pub fn run(&mut self, reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        for _ in 0..self.world.options.repeats {
+            self.run_pass(reader, progress)?;
+            self.start_afresh()?;
+            let path = reader.path().ok_or_else(|| Stop::bad("a trace must be in a file to be looped"))?;
+            let again =
+                Reader::open(path).map_err(|error| Stop::bad(format_args!("cannot read the trace again: {error}")))?;
+            self.world.earlier_calls += std::mem::replace(reader, again).calls();
+        }
+        self.run_pass(reader, progress)
+    }
+
+    fn run_pass(&mut self, reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Result<bool> {
         let read = self.run_packets(reader, progress);
         let is_whole = read.as_ref().is_ok_and(|&is_whole| is_whole);
         let read = self.finish_recordings().and(read.map(drop));
@@ -90,7 +102,9 @@ impl Dispatcher {
     fn run_packets(&mut self, reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Result<bool> {
         let Options { quit_after_frame, quit_after_call, measured_frames, .. } = self.world.options;
         let (last_frame, last_call) = (quit_after_frame.unwrap_or(u64::MAX), quit_after_call.unwrap_or(0));
-        if let Some((first, last)) = measured_frames.filter(|&(first, _)| first <= last_frame)
+        // A range without an end starts with the first frame that the trace has of it.
+        let held = |(first, last)| (if last == u64::MAX { reader.first_frame().max(first) } else { first }, last);
+        if let Some((first, last)) = measured_frames.map(held).filter(|&(first, _)| first <= last_frame)
             && self.run_through(reader, first - 1, last_call, progress)?
             && reader.frames() + 1 == first
             && !self.measure(reader, first, last.min(last_frame), last_call)?
@@ -100,8 +114,8 @@ impl Dispatcher {
         Ok(self.run_through(reader, last_frame, last_call, progress)? && reader.frames() < last_frame)
     }
 
-    /// Says whether it has not met the last call.
-    fn run_through(
+    /// Says whether it has not met the last call. It never stops inside a snapshot.
+    pub fn run_through(
         &mut self,
         reader: &mut Reader,
         last_frame: u64,
@@ -109,12 +123,13 @@ impl Dispatcher {
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<bool> {
         let mut goes_on = last_call == 0 || reader.calls() < last_call;
-        while goes_on && reader.frames() < last_frame {
+        while goes_on && (reader.frames() < last_frame || self.world.is_in_snapshot) {
             self.is_recording = false;
             reader.while_each(progress, |packet| {
                 self.take(packet)?;
                 goes_on = packet.id != last_call || packet.kind != PacketKind::Output;
-                Ok::<_, Stop>(goes_on && !self.is_recording && !(packet.frame == last_frame && packet.ends_frame()))
+                let is_there = packet.frames_ended() >= last_frame && !self.world.is_in_snapshot;
+                Ok::<_, Stop>(goes_on && !self.is_recording && !is_there)
             })?;
             if !self.is_recording {
                 break;
@@ -158,25 +173,27 @@ impl Dispatcher {
     fn measure(&mut self, reader: &mut Reader, first_frame: u64, last_frame: u64, last_call: u64) -> Result<bool> {
         let (calls_before, last_frame) = (reader.calls(), reader.preload(last_frame));
         self.finish_recordings().and_then(|()| self.wind_down())?;
-        let mut ends = vec![Instant::now()];
+        let (mut ends, gaps, mut calls) = (vec![Instant::now()], reader.missing_frames().len(), 0);
         for frame in first_frame..=last_frame {
             if !self.run_through(reader, frame, last_call, &mut |_, _| {})? {
                 return Ok(false);
             }
+            if reader.missing_frames().len() > gaps {
+                break;
+            }
+            calls = reader.calls() - calls_before;
             if frame == last_frame {
                 self.finish_recordings().and_then(|()| self.wind_down())?;
             }
             ends.push(Instant::now());
         }
-        let frame_durations_ns: Vec<_> = ends.windows(2).map(|pair| (pair[1] - pair[0]).as_nanos() as u64).collect();
-        let (calls, duration_ns) = (reader.calls() - calls_before, frame_durations_ns.iter().sum());
-        self.world.measurement = (last_frame >= first_frame).then_some(Measurement {
-            first_frame,
-            last_frame,
-            calls,
-            duration_ns,
-            frame_durations_ns,
-        });
+        if ends.len() > 1 {
+            // The passes of a loop add up.
+            let all = self.world.measurement.get_or_insert_default();
+            all.frame_durations_ns.extend(ends.windows(2).map(|pair| (pair[1] - pair[0]).as_nanos() as u64));
+            (all.first_frame, all.last_frame) = (first_frame, first_frame + ends.len() as u64 - 2);
+            (all.calls, all.duration_ns) = (all.calls + calls, all.frame_durations_ns.iter().sum());
+        }
         Ok(true)
     }
 
@@ -195,7 +212,12 @@ impl Dispatcher {
             PacketKind::Input => self.input(packet),
             PacketKind::Output if self.open.is_empty() => Ok(()),
             PacketKind::Output => self.output(packet),
-            PacketKind::Memory => hooks::write_memory(&mut self.world, packet),
+            PacketKind::Memory => {
+                if self.world.is_restoring {
+                    self.on_own_account(hooks::restore::flush)?;
+                }
+                hooks::write_memory(&mut self.world, packet)
+            }
             PacketKind::Note => self.note(packet),
         }
     }
@@ -208,14 +230,41 @@ impl Dispatcher {
             Some(Note::Claim(claim)) => {
                 self.open.get_mut(&packet.thread).into_iter().for_each(|call| call.claim = Some(claim.clone()))
             }
+            Some(Note::Gap { .. }) => return self.drop_open_calls(),
+            Some(Note::Snapshot { .. }) => {
+                self.start_afresh()?;
+                self.world.is_in_snapshot = true;
+            }
+            Some(note @ (Note::Restore { .. } | Note::SnapshotEnd { .. })) => {
+                self.come_to_rest()?;
+                return self.on_own_account(|world| hooks::take_note(world, note, packet));
+            }
             Some(note) => return self.on_own_account(|world| hooks::take_note(world, note, packet)),
             None => {}
         }
         Ok(())
     }
 
+    /// Waits until no call is running.
+    pub fn come_to_rest(&mut self) -> Result<()> {
+        self.finish_recordings().map(|()| self.settle(|_| true))
+    }
+
+    /// The trace does not say how these calls ended.
+    fn drop_open_calls(&mut self) -> Result<()> {
+        self.come_to_rest()?;
+        self.open.clear();
+        self.ready = None;
+        Ok(())
+    }
+
+    fn start_afresh(&mut self) -> Result<()> {
+        self.drop_open_calls()?;
+        self.on_own_account(hooks::end_all)
+    }
+
     /// Runs work of the replayer's own under the watchdog.
-    fn on_own_account<T>(&mut self, work: impl FnOnce(&mut World) -> T) -> T {
+    pub fn on_own_account<T>(&mut self, work: impl FnOnce(&mut World) -> T) -> T {
         let before = self.post.enter_own_work();
         let outcome = work(&mut self.world);
         self.post.restore(before);
@@ -268,6 +317,9 @@ impl Dispatcher {
         let pool = self.recorders.as_ref().and_then(|_| recorders::pool_of(&self.world, &rule, packet.payload));
         if pool.is_none() {
             self.finish_recordings()?;
+        }
+        if self.world.is_restoring {
+            self.on_own_account(hooks::restore::finish)?;
         }
         if packet.torn.is_some() {
             self.world.has_torn_call = true;
@@ -388,7 +440,7 @@ impl Dispatcher {
             self.recorded.fill(false);
         }
         if packet.ends_frame() {
-            supervisor::FRAMES.store(packet.frame, Ordering::Relaxed);
+            supervisor::FRAMES.fetch_add(1, Ordering::Relaxed);
             if self.world.options.screenshots.contains(packet.frame) {
                 self.settle(|call| call.rule.is_exclusive);
                 self.on_own_account(|world| hooks::end_frame(world, &call, packet.frame))?;

@@ -18,6 +18,7 @@ pub mod reduce;
 pub mod report;
 mod supervisor;
 mod sync;
+pub mod trim;
 mod validation;
 mod verdict;
 mod window;
@@ -28,6 +29,7 @@ pub use narrow::{can_narrow, narrow};
 pub use options::{Options, Order};
 pub use report::{Outcome, Report};
 
+use dispatcher::Dispatcher;
 use vktape_format::Reader;
 
 /// Hears from a replay, on any thread.
@@ -47,13 +49,22 @@ pub fn replay(
     listener: &'static dyn Listener,
     progress: &mut dyn FnMut(u64, u64),
 ) -> Report {
+    let mut dispatcher = begin(reader, options, listener);
+    let run = dispatcher.run(reader, progress);
+    let report = verdict::judge(&mut dispatcher.world, reader, run);
+    end(dispatcher, report)
+}
+
+fn begin(reader: &Reader, options: &Options, listener: &'static dyn Listener) -> Dispatcher {
     supervisor::KNOWN.lock().get_or_insert_default().captured_fate = Some(reader.ending().to_string());
     reader.path().into_iter().for_each(|path| _ = supervisor::TRACE.set(path.into()));
     supervisor::start(listener, options.watchdog);
-    let mut dispatcher = dispatcher::Dispatcher::new(options, listener);
+    let mut dispatcher = Dispatcher::new(options, listener);
     dispatcher.world.portability.trace = reader.path().map(Into::into);
-    let run = dispatcher.run(reader, progress);
-    let report = verdict::judge(&mut dispatcher.world, reader, run);
+    dispatcher
+}
+
+fn end(dispatcher: Dispatcher, report: Report) -> Report {
     // What the program left alive stays so, and the driver's threads may still be using it.
     std::mem::forget(dispatcher);
     supervisor::finish(report)

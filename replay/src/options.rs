@@ -33,6 +33,8 @@ pub struct Options {
     pub export_png: Option<PathBuf>,
     pub screenshots: Ranges,
     pub screenshot_dir: PathBuf,
+    /// How many more times to replay the trace after the first.
+    pub repeats: u64,
     pub quit_after_frame: Option<u64>,
     pub quit_after_call: Option<u64>,
     /// The first and the last frame to time. They are loaded beforehand.

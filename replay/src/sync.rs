@@ -54,7 +54,7 @@ pub struct Signals {
     pub dangling: Vec<(u64, u64)>,
     /// The events that each command buffer waits for the host to set, and those that submitted work waits for.
     pub host_waits: HashMap<u64, Vec<u64>>,
-    awaited_events: HashSet<u64>,
+    pub awaited_events: HashSet<u64>,
     set_events: HashSet<u64>,
 }
 

@@ -8,6 +8,7 @@ use ash::vk;
 use vktape_format::Reader;
 use vktape_format::api::abi::Word;
 use vktape_format::api::{Role, result_name};
+use vktape_format::ranges::Ranges;
 use vktape_format::read::Ending;
 
 /// Codes that depend on timing, caches and sizes, which a correct replay need not repeat.
@@ -57,6 +58,12 @@ fn check_requests(world: &World, reader: &Reader) -> Result<()> {
             reader.frames()
         )));
     }
+    let single = options.quit_after_frame.map(|frame| frame..=frame);
+    let named =
+        options.screenshots.0.iter().cloned().chain(single).chain(options.measured_frames.map(|own| own.0..=own.1));
+    if let Some(frame) = Ranges(named.collect()).first_among(reader.missing_frames()) {
+        return Err(Stop::bad(format_args!("there is no frame {frame}: the trace has left it out")));
+    }
     match options.quit_after_call {
         Some(id) if id > reader.calls() => {
             Err(Stop::bad(format_args!("there is no call {id}: the trace has {}", reader.calls())))
@@ -66,12 +73,18 @@ fn check_requests(world: &World, reader: &Reader) -> Result<()> {
 }
 
 /// How the program ended, when the replay has come through.
-fn check_ending(world: &mut World, ending: Ending) -> Result<()> {
+fn check_ending(world: &mut World, reader: &Reader) -> Result<()> {
+    let ending = reader.ending();
     let has_crashed = matches!(ending, Ending::Signal(signal) if CRASH_SIGNALS.contains(&signal.into()));
     let fate = match ending {
         Ending::Stopped(_) | Ending::Unknown => {
             return Err(Stop::bad(format_args!("the trace is not whole: {ending}")));
         }
+        _ if let Some(reason) = reader.gap().filter(|_| reader.calls() == 0) => {
+            return Err(Stop::bad(format_args!("the trace has no frames: {}", reason.text())));
+        }
+        // The program's end is not in the trace.
+        _ if reader.gap().is_some() && !world.captured_loss => return Ok(()),
         _ if world.captured_loss => "the program lost its device; that did not happen again".into(),
         _ if world.has_torn_call && ending != Ending::Running => {
             format!("{ending} while a call's arguments were being read; that call cannot be replayed")
@@ -88,7 +101,10 @@ fn check_ending(world: &mut World, ending: Ending) -> Result<()> {
 }
 
 fn check_whole(world: &mut World, reader: &Reader, is_whole: bool) -> Result<()> {
-    world.pictures.export(&world.options).and(if is_whole { check_ending(world, reader.ending()) } else { Ok(()) })?;
+    let ended = if is_whole { check_ending(world, reader) } else { Ok(()) };
+    let exported = world.pictures.export(&world.options);
+    // A trace with no frames has no picture either, and says the more useful thing.
+    if reader.calls() == 0 { ended.and(exported) } else { exported.and(ended) }?;
     check_requests(world, reader)?;
     if world.options.verify && world.submits == 0 {
         return Err(Stop::new(Outcome::Differs, "the trace does not verify: nothing was submitted"));
@@ -105,7 +121,7 @@ pub fn judge(world: &mut World, reader: &Reader, run: Result<bool>) -> Report {
         }
     };
     Report {
-        calls: reader.calls(),
+        calls: world.earlier_calls + reader.calls(),
         checked: world.checked.clone(),
         measurement: world.measurement.take(),
         ..outcome.map_or_else(|stop| *stop.0, |()| Report::default())

@@ -3,7 +3,7 @@
 use crate::device::Device;
 use crate::pictures::Pictures;
 use crate::portability::Portability;
-use crate::report::{Checked, Measurement};
+use crate::report::{Checked, Measurement, Result};
 use crate::sync::Export;
 use crate::window::Windows;
 use crate::{Listener, Options};
@@ -74,9 +74,17 @@ pub struct World {
     pub captured_loss: bool,
     /// Whether the trace ends with a call that the layer could not read.
     pub has_torn_call: bool,
+    /// Whether buffers and images get the usage that moving their contents takes, and whether they had it in the capture.
+    pub moves_contents: bool,
+    pub were_movable: bool,
+    /// Whether the latest packet lies in a snapshot, and whether some of its contents have yet to be put in place.
+    pub is_in_snapshot: bool,
+    pub is_restoring: bool,
     pub checked: Checked,
     pub measurement: Option<Measurement>,
     pub submits: u64,
+    /// Those of the passes before this one.
+    pub earlier_calls: u64,
     said: HashSet<String>,
 }
 
@@ -96,9 +104,14 @@ impl World {
             latest_calls: HashMap::default(),
             captured_loss: false,
             has_torn_call: false,
+            moves_contents: false,
+            were_movable: false,
+            is_in_snapshot: false,
+            is_restoring: false,
             checked: Checked::default(),
             measurement: None,
             submits: 0,
+            earlier_calls: 0,
             said: HashSet::default(),
         }
     }
@@ -114,6 +127,10 @@ impl World {
 
     pub fn verifies_checksums(&self) -> bool {
         self.options.verify && self.checked.has_checksums
+    }
+
+    pub fn each_device(&mut self, mut work: impl FnMut(&mut Self, &mut Device) -> Result<()>) -> Result<()> {
+        (0..self.owners.len()).try_for_each(|owner| self.with_device(owner, &mut work).unwrap_or(Ok(())))
     }
 
     /// Lends a device to `work`, along with the rest of the world.

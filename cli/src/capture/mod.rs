@@ -14,7 +14,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 use vktape_format::file::header::Exit;
-use vktape_format::settings::{Choice, Compression, FrameEnd, MemoryTracking, variable};
+use vktape_format::ranges::Ranges;
+use vktape_format::settings::{Choice, Compression, FrameEnd, MemoryTracking, OnFull, variable};
+use vktape_format::settings::{parse_frame_count, parse_max_size};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,6 +35,21 @@ pub struct Arguments {
     /// Put the trace on the disk before each submit, for hangs that take the machine down
     #[arg(long)]
     fsync: bool,
+    /// Keep only these frames, such as 100-120,500-
+    #[arg(long, value_name = "RANGES")]
+    frames: Option<Ranges>,
+    /// Keep at least the last N frames, and drop older ones
+    #[arg(long, value_name = "N", value_parser = parse_frame_count)]
+    last: Option<u64>,
+    /// Keep nothing until `vktape control PID start`
+    #[arg(long, conflicts_with = "frames")]
+    paused: bool,
+    /// The most that the trace may take, such as 512M [default: 1G with --last, else no limit]
+    #[arg(long, value_name = "SIZE", value_parser = parse_max_size)]
+    max_size: Option<u64>,
+    /// At the limit of --last or --max-size, drop the oldest frames or keep the start [default: drop]
+    #[arg(long, value_name = "drop|stop", value_parser = OnFull::parse)]
+    on_full: Option<OnFull>,
     /// What ends a frame [default: a present, or a submit on a device that cannot present]
     #[arg(long, value_name = "present|submit", value_parser = FrameEnd::parse)]
     frame_end: Option<FrameEnd>,
@@ -46,7 +63,7 @@ pub struct Arguments {
 
 impl Arguments {
     /// The variables for the flags that were given. The others pass through from the user's environment.
-    fn variables(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+    fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
         let switch = |is_on: bool| is_on.then(|| true.name());
         let settings = [
             (variable::COMPRESSION, self.compression.map(Choice::name)),
@@ -55,8 +72,16 @@ impl Arguments {
             (variable::FSYNC, switch(self.fsync)),
             (variable::FRAME_END, self.frame_end.map(Choice::name)),
             (variable::MEMORY, self.memory.map(Choice::name)),
+            (variable::PAUSED, switch(self.paused)),
+            (variable::ON_FULL, self.on_full.map(Choice::name)),
         ];
-        settings.into_iter().filter_map(|(name, value)| Some((name, value?)))
+        let amounts = [
+            (variable::FRAMES, self.frames.as_ref().map(Ranges::to_string)),
+            (variable::LAST, self.last.map(|last| last.to_string())),
+            (variable::MAX_SIZE, self.max_size.map(|size| size.to_string())),
+        ];
+        let all = settings.into_iter().map(|(name, value)| (name, value.map(String::from))).chain(amounts);
+        all.filter_map(|(name, value)| Some((name, value?)))
     }
 }
 
@@ -77,6 +102,9 @@ pub fn run(arguments: Arguments) -> Outcome {
     command
         .envs(arguments.variables())
         .envs(destination.iter().map(|destination| (variable::FILE, destination.path())));
+    if arguments.paused {
+        say(format_args!("paused; `vktape control {} start` starts to keep frames", std::process::id()));
+    }
     let ended = signals.run(command)?;
 
     let (mut traces, any_failed) = traces::collect(&environment.reports(), &ended);
@@ -90,6 +118,8 @@ pub fn run(arguments: Arguments) -> Outcome {
     };
     traces.iter().for_each(|trace| say(trace.announcement()));
     if ended.exit != Exit::Code(SUCCESS) || main.has_died() {
+        // This clears away the socket that it has left.
+        let _ = vktape_format::control::captures();
         crash::say_short_report(main.short_path());
     }
     Ok(status_of(ended.exit))

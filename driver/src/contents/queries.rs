@@ -1,4 +1,4 @@
-//! Query results. Nothing can write one, so an occlusion query is given its count by drawing that many samples, and
+//! Events and query results. Nothing can write a result, so an occlusion query is given its count by drawing that many samples, and
 //! any other is only made available.
 
 use super::Mover;
@@ -17,6 +17,14 @@ impl Mover {
     pub fn can_restore(kind: Kind) -> bool {
         let counting = [Kind::PIPELINE_STATISTICS, Kind::TRANSFORM_FEEDBACK_STREAM_EXT, Kind::PRIMITIVES_GENERATED_EXT];
         kind == Kind::OCCLUSION || kind == Kind::TIMESTAMP || counting.contains(&kind)
+    }
+
+    /// The host cannot set every event, so the device does.
+    pub fn set_event(&mut self, event: vk::Event) {
+        // SAFETY: the command buffer is recording, and the mover's user vouches for the event.
+        self.steps.push(Box::new(move |device, commands| unsafe {
+            device.cmd_set_event(commands, event, vk::PipelineStageFlags::ALL_COMMANDS)
+        }));
     }
 
     /// `reset` has the queries that have ever been, and each gives this many values.

@@ -69,6 +69,8 @@ pub struct Ring {
     shared: HashMap<u64, (u64, u32)>,
     /// Why nothing is being kept now, if so.
     pub gap: Option<Reason>,
+    /// The frames that the chain has behind it, kept or not.
+    pub passed: u64,
 }
 
 /// Whether the error is that of a ring with no room.
@@ -103,6 +105,7 @@ impl Ring {
             landmarks: Vec::new(),
             shared: HashMap::default(),
             gap,
+            passed: 0,
         };
         match gap {
             Some(reason) => ring.link(file, gap_record(reason).bytes(), true)?,
@@ -127,6 +130,7 @@ impl Ring {
 
     /// Takes note that the chain has this many frames behind it, and drops what the `last` of them do not need.
     pub fn pass(&mut self, file: &OutputFile, frames: u64, last: Option<u64>) -> io::Result<()> {
+        self.passed = frames;
         self.stretches.back_mut().into_iter().filter(|_| self.gap.is_none()).for_each(|own| own.frames.end = frames);
         let later = |ring: &Self| ring.frames().skip(1).map(|range| range.end - range.start).sum::<u64>();
         while self.drops_oldest && last.is_some_and(|last| later(self) >= last) && self.drop_oldest(file)? {}

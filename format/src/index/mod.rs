@@ -91,6 +91,11 @@ impl Indexer {
         self.is_closed
     }
 
+    /// The calls in the blocks so far.
+    pub fn calls(&self) -> u64 {
+        self.walk.as_ref().map_or(0, |walk| walk.totals_now(self.ns_per_tick).calls)
+    }
+
     pub fn has_records(&self) -> bool {
         self.latest != 0
     }

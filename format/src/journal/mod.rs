@@ -170,6 +170,21 @@ impl Journal {
         self.attempt(|file| file.sync());
     }
 
+    /// Puts every finished call where a reader of the growing file finds it. Gives the calls of the run so far, and
+    /// the size of the file.
+    pub fn catch_up(&self) -> (u64, u64) {
+        let drain = &mut *lock(&self.drain);
+        self.drain_locked(drain, true);
+        let calls = drain.partial.as_ref().map_or_else(|| drain.indexer.calls(), Partial::calls);
+        let file = lock(&self.file);
+        (calls, file.ring.as_ref().map_or(file.length(), Ring::size))
+    }
+
+    /// The number under which the process has the file open.
+    pub fn descriptor(&self) -> i32 {
+        self.descriptor.load(Relaxed)
+    }
+
     /// Ends the trace in good order. Calls that come even later are still recorded, more slowly.
     pub fn close(&self) {
         if self.state.compare_exchange(LIVE, CLOSED, SeqCst, SeqCst).is_err() {

@@ -51,6 +51,10 @@ impl Partial {
         Self { keeping, reader, state: State::default(), previous: Stored::default() }
     }
 
+    pub fn calls(&self) -> u64 {
+        self.state.calls
+    }
+
     pub fn define(&mut self, definitions: &[Definition]) {
         self.reader.feed_definitions(definitions);
     }
@@ -86,7 +90,8 @@ impl Partial {
 pub struct Holding {
     pub frames: Vec<RangeInclusive<u64>>,
     pub gap: Option<Reason>,
-    pub file_bytes: u64,
+    /// The frames of the run as of the latest watermark.
+    pub passed: u64,
     /// The bytes of calls since the latest snapshot.
     pub latest_bytes: u64,
 }
@@ -112,7 +117,7 @@ impl Journal {
             let earlier = frames.pop_if(|earlier| *earlier.end() == range.start);
             frames.push(earlier.map_or(range.start + 1, |earlier| *earlier.start())..=range.end);
         }
-        Some(Holding { frames, gap: ring.gap, file_bytes: ring.size(), latest_bytes: ring.latest_bytes() })
+        Some(Holding { frames, gap: ring.gap, passed: ring.passed, latest_bytes: ring.latest_bytes() })
     }
 
     /// Looks at the state as of the latest watermark, unless the background thread is busy with it.

@@ -62,6 +62,12 @@ impl Packet<'_> {
         self.tag == Tag::FRAME_OUTPUT
     }
 
+    /// The number of the latest frame that has ended once this packet is over.
+    #[inline]
+    pub fn frames_ended(&self) -> u64 {
+        self.frame - u64::from(!self.ends_frame())
+    }
+
     /// Reports that this packet's payload makes no sense.
     pub fn damage(&self, what: impl std::fmt::Display) -> Damage {
         let what = self.command.map_or_else(|| what.to_string(), |command| format!("in {}, {what}", command.name));
@@ -243,6 +249,23 @@ impl Reader {
     /// The frames before that one that the trace has left out.
     pub fn missing_frames(&self) -> &[RangeInclusive<u64>] {
         &self.missing
+    }
+
+    /// The number of the frame that the trace starts with. It looks into the file again.
+    pub fn first_frame(&self) -> u64 {
+        let (mut again, mut first) = (self.path().and_then(|path| Self::open(path).ok()), 1);
+        while let Some(Ok(Some(packet))) = again.as_mut().map(Self::next_packet) {
+            first = packet.frame;
+            if packet.kind == PacketKind::Input {
+                break;
+            }
+        }
+        first
+    }
+
+    /// The frames up to that one that it has.
+    pub fn held_frames(&self) -> Vec<RangeInclusive<u64>> {
+        crate::ranges::all_but(&self.missing, self.frames)
     }
 
     /// Why the trace lacks what the program did next, if it does.

@@ -89,7 +89,7 @@ impl State {
     /// Must see every packet, in order.
     pub fn observe(&mut self, packet: &Packet) -> Result<(), Damage> {
         self.stamp += 1;
-        self.frames = packet.frame - u64::from(!packet.ends_frame());
+        self.frames = packet.frames_ended();
         match (packet.kind, packet.command) {
             (PacketKind::Input, Some(command)) => self.input(packet, command),
             (PacketKind::Output, Some(command)) => self.output(packet, command),
@@ -108,6 +108,17 @@ impl State {
         let is_work = |name: &str| name.starts_with("vkCopy") || name == "vkTransitionImageLayout";
         let names = self.open.values().map(|open| open.call.name.command().name);
         names.into_iter().any(|name| crate::summary::is_submit(name) || name == "vkQueuePresentKHR" || is_work(name))
+    }
+
+    /// The handles of the live devices.
+    pub fn devices(&self) -> Vec<u64> {
+        let devices = self.tracker.objects.alive().filter(|own| own.kind == ObjectType::DEVICE.as_raw());
+        devices.map(|own| own.handle).collect()
+    }
+
+    /// Whether the latest packet lies inside a snapshot.
+    pub fn is_in_snapshot(&self) -> bool {
+        self.is_in_snapshot
     }
 
     /// Forgets the names of the threads that are gone.
@@ -274,6 +285,7 @@ impl State {
             }
             Note::Gpu(_)
             | Note::HasChecksums
+            | Note::MovableResources
             | Note::HiddenExtension { .. }
             | Note::Inexact { .. }
             | Note::UnknownCommand { .. }

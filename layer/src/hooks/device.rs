@@ -101,6 +101,7 @@ pub unsafe fn create(call: &mut Call) -> u64 {
         let fetcher = added.own_queue.map(|(family, index)| Fetcher::new(&gpu, family, index));
         let device = Device {
             session,
+            queues: session.filter(|session| session.recorder.is_some()).map_or(Vec::new(), |_| gpu.queues(original)),
             next_proc_addr,
             facts: Facts::new(original, Some(gpu.memcpy_size())),
             addressing: added.addressing,

@@ -18,6 +18,7 @@ pub use loss::report_loss;
 
 use crate::call::Call;
 use crate::dispatch::{Device, Instance};
+use crate::recorder::Recorder;
 use crate::settings::Settings;
 use vktape_format::actions::is_action;
 use vktape_format::api::abi::Args;
@@ -117,17 +118,19 @@ fn of_breadcrumbs(command: u16) -> Option<Hook> {
     })
 }
 
-unsafe fn only_facts(call: &mut Call, _: &Device) -> u64 {
+/// For a command that needs only what every hooked one gets: its facts, or a pass through the gate.
+unsafe fn pass_down(call: &mut Call, _: &Device) -> u64 {
     // SAFETY: see the module's note.
     unsafe { call.down() }
 }
 
 /// Each command's hook.
-pub fn table(settings: &Settings) -> Box<[Option<Hook>]> {
+pub fn table(settings: &Settings, recorder: Option<&Recorder>) -> Box<[Option<Hook>]> {
+    let is_gated = |command| recorder.is_some_and(|recorder| recorder.is_gated(command));
     let hook = |command| {
         (of_lifetime(command).or(of_capture(command)))
             .or(of_breadcrumbs(command).filter(|_| settings.breadcrumbs))
-            .or(Facts::follows(command).then_some(Hook::Device(only_facts)))
+            .or((Facts::follows(command) || is_gated(command)).then_some(Hook::Device(pass_down)))
     };
     (0..COMMANDS.len() as u16).map(hook).collect()
 }

@@ -6,6 +6,7 @@ use crate::dispatch::Device;
 use ash::vk::{self, DescriptorType as Kind, Handle};
 use vktape_driver::Editor;
 use vktape_driver::addresses::{Described, buffer_usage};
+use vktape_driver::contents::{make_buffer_movable, make_image_movable};
 use vktape_format::api::abi::{Args, Ptr};
 use vktape_format::api::{args, slice};
 use vktape_format::note::{Claim, Note};
@@ -15,6 +16,9 @@ pub unsafe fn create_buffer(call: &mut Call, device: &Device) -> u64 {
     // SAFETY: a hook's arguments are valid.
     unsafe {
         let mut info: vk::BufferCreateInfo = *given.pCreateInfo.get();
+        if device.has_snapshots() {
+            make_buffer_movable(&mut info, &editor);
+        }
         let has_claim = device.addressing.buffer(&mut info, &editor, None);
         let is_described = device.addressing.describes_buffer(&info);
         if is_described {
@@ -46,6 +50,9 @@ pub unsafe fn create_image(call: &mut Call, device: &Device) -> u64 {
     // SAFETY: a hook's arguments are valid.
     unsafe {
         let mut info: vk::ImageCreateInfo = *given.pCreateInfo.get();
+        if device.has_snapshots() {
+            make_image_movable(&mut info, &editor);
+        }
         device.addressing.image(&mut info, &editor);
         let is_described = device.addressing.describes_image(&info);
         if is_described {

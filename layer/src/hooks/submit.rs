@@ -60,6 +60,7 @@ pub unsafe fn submit(call: &mut Call, device: &Device) -> u64 {
         }
         memory.submit(&submit);
         drop(memory);
+        device.session.iter().for_each(|session| session.frames.begin_work());
         device.breadcrumbs.iter().for_each(|breadcrumbs| breadcrumbs.lock().submit(&submit));
         device.session.iter().filter(|session| session.settings.fsync).for_each(|session| session.journal.sync());
         let result = call.down();

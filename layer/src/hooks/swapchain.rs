@@ -20,11 +20,13 @@ pub unsafe fn create(call: &mut Call, device: &Device) -> u64 {
     let given: args::vkCreateSwapchainKHR = call.args();
     // SAFETY: a hook's arguments are valid.
     unsafe {
-        let Some(frames) = &device.frames else { return call.down() };
+        if device.frames.is_none() && !device.has_snapshots() {
+            return call.down();
+        }
         let mut info: vk::SwapchainCreateInfoKHR = *given.pCreateInfo.get();
         info.image_usage |= vk::ImageUsageFlags::TRANSFER_SRC;
         let result = call.down_with(args::vkCreateSwapchainKHR { pCreateInfo: Ptr::to(&info), ..given });
-        if result == SUCCESS {
+        if let Some(frames) = device.frames.as_ref().filter(|_| result == SUCCESS) {
             frames.lock().add_swapchain(*given.pSwapchain.get(), &info);
         }
         result

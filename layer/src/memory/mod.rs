@@ -2,6 +2,7 @@
 //! trace at a submit or signal, and the device's come back when a wait shows that they are done.
 
 mod allocation;
+mod contents;
 mod diff;
 mod fetch;
 mod pool;

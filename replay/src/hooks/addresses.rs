@@ -57,6 +57,9 @@ pub unsafe fn create_buffer(context: &mut Context) -> Result<Next> {
     // SAFETY: a hook's arguments are decoded, and writable.
     unsafe {
         let info: &mut vk::BufferCreateInfo = call.args::<args::vkCreateBuffer>().pCreateInfo.get_mut();
+        if context.world.moves_contents {
+            vktape_driver::contents::make_buffer_movable(info, &call.editor);
+        }
         context.device.addressing.buffer(info, &call.editor, call.claimed_address());
         claim_descriptors(call, context.device, info);
     }

@@ -54,8 +54,16 @@ pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> 
 }
 
 pub unsafe fn destroy(world: &mut World, call: &mut Call, _: Option<&Packet>) -> Result<Next> {
-    let owner = call.resolved.owner.unwrap_or_default();
     // SAFETY: this call runs at its Output, where no worker is using a queue.
+    unsafe { end(world, call.resolved.owner.unwrap_or_default()) }.map(|()| Next::Skip)
+}
+
+/// Destroys the owner if it is a device, unless its work cannot finish.
+///
+/// # Safety
+/// No worker is using a queue.
+pub unsafe fn end(world: &mut World, owner: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
     let is_idle =
         world.with_device(owner, |world, device| unsafe { present::finish_device(world, device) }).transpose()?;
     if is_idle == Some(true)
@@ -68,7 +76,7 @@ pub unsafe fn destroy(world: &mut World, call: &mut Call, _: Option<&Packet>) ->
         // SAFETY: the device is idle, and the replay's own objects on it are gone.
         unsafe { gpu.device.destroy_device(None) };
     }
-    Ok(Next::Skip)
+    Ok(())
 }
 
 /// The driver must not hear of an object that it does not have.

@@ -104,11 +104,19 @@ pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> 
 }
 
 pub unsafe fn destroy(world: &mut World, call: &mut Call, _: Option<&Packet>) -> Result<Next> {
-    let index = call.resolved.owner.unwrap_or_default();
+    end(world, call.resolved.owner.unwrap_or_default());
+    Ok(Next::Skip)
+}
+
+/// Destroys the owner if it is an instance without devices.
+pub fn end(world: &mut World, index: usize) {
     // A program may leave its devices alive, and the replay's own objects on them.
     let has_devices =
         world.owners.iter().any(|owner| matches!(owner, Owner::Device(device) if device.instance == index));
-    if !has_devices && let Owner::Instance(instance) = std::mem::replace(&mut world.owners[index], Owner::Away) {
+    if !has_devices
+        && matches!(world.owners[index], Owner::Instance(_))
+        && let Owner::Instance(instance) = std::mem::replace(&mut world.owners[index], Owner::Away)
+    {
         // SAFETY: nothing of the instance is left but its messenger.
         unsafe {
             if !instance.messenger.is_null() {
@@ -118,7 +126,6 @@ pub unsafe fn destroy(world: &mut World, call: &mut Call, _: Option<&Packet>) ->
             instance.ash.destroy_instance(None);
         }
     }
-    Ok(Next::Skip)
 }
 
 pub unsafe fn destroy_surface(world: &mut World, call: &mut Call, _: Option<&Packet>) -> Result<Next> {

@@ -149,6 +149,38 @@ pub fn write_memory(world: &mut World, packet: &Packet) -> Result<()> {
     })
 }
 
+/// Fills `out` with an allocation's bytes as the program would have seen them.
+pub fn read_memory(world: &mut World, device: u64, memory: u64, offset: u64, out: &mut [u8]) -> Result<()> {
+    let range = offset..offset + out.len() as u64;
+    with_bytes(world, device, memory, |opaque, memory, bytes, block| {
+        part(bytes, range.clone())?;
+        block.iter().for_each(|block| block.gather(bytes, range.clone()));
+        opaque.memories.get_mut(&memory).into_iter().for_each(|patches| patches.undo(bytes, range.clone()));
+        out.copy_from_slice(part(bytes, range)?);
+        Ok(())
+    })
+}
+
+/// More usage than the captured image had can take more memory than the program has set aside.
+pub unsafe fn made_image(context: &mut Context) -> Result<()> {
+    let (world, given) = (&context.world, context.call.args::<args::vkCreateImage>());
+    // SAFETY: a hook's arguments are decoded, and the driver has made the image.
+    unsafe {
+        if let Some(Claim::Footprint(captured)) = &context.call.claim
+            && (world.moves_contents && !world.were_movable && context.device.port.is_none())
+            && context.call.has_succeeded()
+            && context
+                .device
+                .gpu
+                .footprint(*given.pImage.get(), given.pCreateInfo.get())
+                .is_some_and(|own| own.size > captured.size)
+        {
+            return Err(Stop::unsupported("an image takes more memory once its contents can be read"));
+        }
+        super::attachments::made(context)
+    }
+}
+
 /// Whether these ranges hold what they held in the capture.
 pub fn has_checksum(world: &mut World, device: u64, memory: u64, ranges: &[(u64, u64)], hash: u64) -> Result<bool> {
     let differs = with_bytes(world, device, memory, |_, _, bytes, block| {

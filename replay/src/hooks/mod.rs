@@ -15,19 +15,22 @@ mod opaque;
 mod pipelines;
 mod polls;
 mod present;
+pub mod restore;
 mod run;
 mod submit;
 mod swapchain;
+mod teardown;
 mod waits;
 
 pub use attachments::Attachments;
 pub use descriptors::DescriptorPools;
-pub use memory::{Allocation, write_memory};
+pub use memory::{Allocation, read_memory, write_memory};
 pub use notes::take_note;
 pub use polls::QueryPool;
 pub use present::{end_frame, end_replay};
 pub use run::{Context, Next, Step, admit, after, before, is_dispensable, lacks_command};
 pub use swapchain::Swapchains;
+pub use teardown::end_all;
 
 use crate::Order;
 use crate::call::Call;
@@ -157,7 +160,7 @@ fn for_any_device(name: Name, world: &World) -> Hook {
         vkCreateBuffer => input.claims(addresses::of_buffers).before(addresses::create_buffer).after(opaque::follow_buffer),
         vkBindBufferMemory | vkBindBufferMemory2 => input.after(opaque::follow_buffer),
         vkDestroyBuffer => input.before(opaque::forget_buffer),
-        vkCreateImage => input.claims(addresses::of_descriptors).before(swapchain::create_image).after(attachments::made),
+        vkCreateImage => input.claims(addresses::of_descriptors).before(swapchain::create_image).after(memory::made_image),
         vkCreateImageView if pictures => view.after(attachments::made),
         vkCreateImageView => view,
         vkCreateSampler => input.claims(addresses::of_descriptors).before(addresses::create_sampler),

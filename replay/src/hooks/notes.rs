@@ -1,6 +1,6 @@
 //! What the layer has noted between the calls.
 
-use super::memory;
+use super::{memory, restore};
 use crate::report::{Outcome, Result, Stop};
 use crate::world::World;
 use ash::vk::ObjectType;
@@ -12,6 +12,12 @@ pub fn take_note(world: &mut World, note: Note, packet: &Packet) -> Result<()> {
         Note::Gpu(gpu) => drop(world.captured_gpus.insert(gpu.handle, gpu)),
         Note::Traits(traits) => drop(world.portability.noted.insert(packet.thread, traits)),
         Note::HasChecksums => world.checked.has_checksums = true,
+        Note::MovableResources => (world.moves_contents, world.were_movable) = (true, true),
+        Note::Restore { device, what } => restore::take(world, device, what, packet)?,
+        Note::SnapshotEnd { .. } => {
+            world.is_in_snapshot = false;
+            restore::finish(world)?;
+        }
         Note::Inexact { reason } => world.say_once(format_args!("the trace may be inexact: {reason}")),
         Note::UnknownCommand { name } => world.say_once(format_args!("the trace lacks any calls of {name}")),
         Note::UnknownStruct { s_type } => {

@@ -51,6 +51,15 @@ pub struct QueryPool {
     /// How many numbers each query gives.
     values: usize,
     is_repeatable: bool,
+    /// Whether a query that the program has seen may never become available.
+    may_lack_results: bool,
+}
+
+impl QueryPool {
+    /// For a pool that had results before a snapshot, which now has other values, or none.
+    pub fn lose_results(&mut self, are_available: bool) {
+        (self.is_repeatable, self.may_lack_results) = (false, !are_available);
+    }
 }
 
 pub unsafe fn created_query_pool(context: &mut Context) -> Result<()> {
@@ -62,10 +71,10 @@ pub unsafe fn created_query_pool(context: &mut Context) -> Result<()> {
         vk::QueryType::TRANSFORM_FEEDBACK_STREAM_EXT => 2,
         _ => 1,
     };
-    context
-        .device
-        .query_pools
-        .insert(pool, QueryPool { values, is_repeatable: vktape_driver::is_repeatable(info.query_type) });
+    context.device.query_pools.insert(
+        pool,
+        QueryPool { values, is_repeatable: vktape_driver::is_repeatable(info.query_type), may_lack_results: false },
+    );
     Ok(())
 }
 
@@ -84,7 +93,9 @@ pub unsafe fn query_results(context: &mut Context) -> Result<Next> {
             return Ok(Next::Skip);
         }
         let live = || std::slice::from_raw_parts_mut(given.pData.cast::<u8>(), captured.len());
-        let Some(&QueryPool { values, is_repeatable }) = context.device.query_pools.get(&{ given.queryPool }) else {
+        let Some(&QueryPool { values, is_repeatable, may_lack_results }) =
+            context.device.query_pools.get(&{ given.queryPool })
+        else {
             return Ok(Next::Driver);
         };
         let word = if flags.contains(Flags::TYPE_64) { 8 } else { 4 };
@@ -104,6 +115,9 @@ pub unsafe fn query_results(context: &mut Context) -> Result<Next> {
         }
         if flags.contains(Flags::WAIT) {
             should_wait(context)?;
+        }
+        if may_lack_results {
+            context.call.set_args(args::vkGetQueryPoolResults { flags: (flags & !Flags::WAIT).as_raw(), ..given });
         }
         let is_seen = |result| {
             (result == vk::Result::SUCCESS || status != Some(vk::Result::SUCCESS))

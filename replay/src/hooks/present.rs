@@ -38,7 +38,7 @@ struct Copy {
 pub struct Presenter {
     /// The queue of the latest present.
     pub queue: u64,
-    presents: u64,
+    pub presents: u64,
     copies: VecDeque<Copy>,
     spare: Vec<Readback>,
     /// The frame and the hash of each present.
@@ -269,9 +269,6 @@ pub fn end_frame(world: &mut World, call: &Call, frame: u64) -> Result<()> {
 
 /// Lets the submitted work run to its end, which is where a crash on a driver's thread shows. No worker is busy.
 pub fn end_replay(world: &mut World) -> Result<()> {
-    for owner in 0..world.owners.len() {
-        // SAFETY: the caller has seen to that.
-        world.with_device(owner, |world, device| unsafe { finish_device(world, device) }).transpose()?;
-    }
-    Ok(())
+    // SAFETY: the caller has seen to that.
+    world.each_device(|world, device| unsafe { finish_device(world, device) }.map(drop))
 }

@@ -35,7 +35,7 @@ pub struct Swapchains {
 }
 
 impl Swapchain {
-    unsafe fn new(gpu: &Arc<Gpu>, from: &vk::SwapchainCreateInfoKHR) -> Self {
+    unsafe fn new(gpu: &Arc<Gpu>, from: &vk::SwapchainCreateInfoKHR, added: Usage) -> Self {
         let editor = Editor::default();
         let mut info = vk::ImageCreateInfo::default()
             .image_type(vk::ImageType::TYPE_2D)
@@ -44,7 +44,7 @@ impl Swapchain {
             .mip_levels(1)
             .array_layers(from.image_array_layers)
             .samples(vk::SampleCountFlags::TYPE_1)
-            .usage(from.image_usage | Usage::TRANSFER_SRC)
+            .usage(from.image_usage | Usage::TRANSFER_SRC | added)
             .sharing_mode(from.image_sharing_mode);
         if from.flags.contains(vk::SwapchainCreateFlagsKHR::MUTABLE_FORMAT) {
             info.flags |= vk::ImageCreateFlags::MUTABLE_FORMAT | vk::ImageCreateFlags::EXTENDED_USAGE;
@@ -136,6 +136,7 @@ pub unsafe fn create(context: &mut Context) -> Result<Next> {
             let given: args::vkCreateSharedSwapchainsKHR = context.call.args();
             given.pCreateInfos.slice(given.swapchainCount)
         };
+        let usage = if context.world.moves_contents { Usage::TRANSFER_DST } else { Usage::empty() };
         for (info, (_, captured)) in infos.iter().zip(super::run::handles_in(output, output.payload)?) {
             // A window has one swapchain at a time.
             let device = &mut *context.device;
@@ -153,7 +154,7 @@ pub unsafe fn create(context: &mut Context) -> Result<Next> {
                 .values_mut()
                 .filter(|old| old.surface == info.surface.as_raw())
                 .for_each(|old| old.presenter.retire());
-            device.swapchains.all.insert(captured, Swapchain::new(&device.gpu, info));
+            device.swapchains.all.insert(captured, Swapchain::new(&device.gpu, info, usage));
             device.swapchains.has_had_any = true;
         }
     }
@@ -224,6 +225,9 @@ pub unsafe fn create_image(context: &mut Context) -> Result<Next> {
     // SAFETY: a hook's arguments are decoded, and writable.
     unsafe {
         let info: &mut vk::ImageCreateInfo = context.call.args::<args::vkCreateImage>().pCreateInfo.get_mut();
+        if context.world.moves_contents {
+            vktape_driver::contents::make_image_movable(info, editor);
+        }
         let is_for_swapchain =
             find_in_chain::<vk::ImageSwapchainCreateInfoKHR>(info.p_next).is_some_and(|own| !own.swapchain.is_null());
         let is_drawn =

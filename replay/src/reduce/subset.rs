@@ -7,6 +7,7 @@ use std::path::Path;
 use vktape_format::file::header::Closing;
 use vktape_format::file::packet::Tag;
 use vktape_format::note::Note;
+use vktape_format::objects::Tracker;
 use vktape_format::schema::Definition;
 use vktape_format::{PacketKind, Reader, Writer};
 
@@ -17,6 +18,7 @@ pub fn write(mut reader: Reader, definitions: &[Definition], kept: &[Unit], path
     let (mut units, mut due) = (0.., kept.iter().copied().peekable());
     // The threads that are in a kept call, and the names of those that have had none yet.
     let (mut open, mut names) = (HashSet::default(), HashMap::default());
+    let mut tracker = Tracker::default();
     while (due.peek().is_some() || !open.is_empty())
         && let Ok(Some(packet)) = reader.next_packet()
     {
@@ -28,7 +30,15 @@ pub fn write(mut reader: Reader, definitions: &[Definition], kept: &[Unit], path
                     names.insert(packet.thread, packet.payload.to_vec());
                     false
                 }
-                Some(Note::Gpu(_) | Note::GpuUsed { .. }) => true,
+                Some(Note::Gpu(_) | Note::GpuUsed { .. } | Note::MovableResources | Note::SnapshotEnd { .. }) => true,
+                Some(Note::Snapshot { .. } | Note::Gap { .. }) => {
+                    open.clear();
+                    true
+                }
+                Some(Note::Restore { device, what }) => {
+                    let (kind, handle) = what.object();
+                    tracker.objects.find(device, kind.as_raw(), handle).is_some()
+                }
                 // These tell of the whole run, and would be false of a part of it.
                 Some(
                     Note::DeviceLost { .. }
@@ -44,6 +54,8 @@ pub fn write(mut reader: Reader, definitions: &[Definition], kept: &[Unit], path
         if !is_kept {
             continue;
         }
+        // What the reader has let through can still be malformed, and the replay will say so.
+        let _ = tracker.observe(&packet);
         if let Some(name) = names.remove(&packet.thread) {
             writer.packet(packet.thread, Tag::NOTE, packet.time_ns, &name, false)?;
         }

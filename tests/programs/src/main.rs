@@ -23,6 +23,7 @@ mod crashes;
 mod descriptors;
 mod device_writes;
 mod every_command;
+mod frames;
 mod hidden_data;
 mod ignored;
 mod lifetime;
@@ -43,6 +44,7 @@ const TOPICS: &[&[Program]] = &[
     descriptors::PROGRAMS,
     device_writes::PROGRAMS,
     every_command::PROGRAMS,
+    frames::PROGRAMS,
     hidden_data::PROGRAMS,
     ignored::PROGRAMS,
     lifetime::PROGRAMS,

@@ -21,6 +21,7 @@ mod lifetime;
 mod memory;
 mod opaque;
 mod order;
+mod partial;
 mod pipelines;
 mod portability;
 mod real_programs;

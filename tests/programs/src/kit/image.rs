@@ -52,12 +52,17 @@ impl Image {
             .usage(Self::USAGE)
     }
 
-    pub unsafe fn new(gpu: &Gpu, info: &vk::ImageCreateInfo) -> Self {
-        let handle = gpu.own(gpu.create_image(info, None));
+    /// Binds an image to an allocation of its own.
+    pub unsafe fn back(gpu: &Gpu, handle: vk::Image) {
         let needs = gpu.get_image_memory_requirements(handle);
         let memory_type = gpu.memory_types(needs.memory_type_bits, vk::MemoryPropertyFlags::DEVICE_LOCAL)[0];
         let memory = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(memory_type);
         gpu.bind_image_memory(handle, gpu.own(gpu.allocate_memory(&memory, None)), 0).unwrap();
+    }
+
+    pub unsafe fn new(gpu: &Gpu, info: &vk::ImageCreateInfo) -> Self {
+        let handle = gpu.own(gpu.create_image(info, None));
+        Self::back(gpu, handle);
         gpu.run(|commands| transition(gpu, commands, handle, Layout::UNDEFINED, Layout::GENERAL));
         let view = vk::ImageViewCreateInfo::default().image(handle).view_type(vk::ImageViewType::TYPE_2D);
         Self { handle, view: gpu.own(gpu.create_image_view(&view.format(Self::FORMAT).subresource_range(WHOLE), None)) }
