@@ -4,8 +4,11 @@ mod capture;
 mod compress;
 mod control;
 mod crash;
+mod diff;
 mod draft;
 mod dump;
+mod dump_call;
+mod extract;
 mod info;
 mod install;
 mod message;
@@ -13,6 +16,7 @@ mod progress;
 mod reduce;
 mod replay;
 mod status;
+mod test;
 mod trim;
 
 use clap::Parser;
@@ -34,6 +38,12 @@ enum Command {
     Dump(dump::Arguments),
     /// Explain how a trace's program died
     Crash(crash::Arguments),
+    /// Find where two traces differ, or where two drivers do on one trace
+    Diff(diff::Arguments),
+    /// Write a trace's shaders to a folder
+    Extract(extract::Arguments),
+    /// Replay traces as regression tests
+    Test(test::Arguments),
     /// Shrink a failing trace to the few calls that still fail in the same way
     Reduce(reduce::Arguments),
     /// Make a trace of some frames of another
@@ -55,6 +65,9 @@ fn main() -> ExitCode {
         Command::Info(arguments) => info::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Crash(arguments) => crash::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
+        Command::Extract(arguments) => extract::run(arguments),
+        Command::Test(arguments) => test::run(arguments),
         Command::Reduce(arguments) => reduce::run(arguments),
         Command::Compress(arguments) => compress::run(arguments),
         Command::Install => install::install(),

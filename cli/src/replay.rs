@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use vktape_format::ranges::Ranges;
 use vktape_json::words::count;
+use vktape_replay::reduce::Replayer;
 use vktape_replay::report::{Measurement, StackFrame};
+use vktape_replay::shaders::Replacements;
 use vktape_replay::{Listener, Options, Report};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -80,9 +82,17 @@ pub struct Arguments {
     /// Write how the replay ended as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Use the edited shaders in this folder, which `extract` wrote
+    #[arg(long, value_name = "DIR")]
+    replace_shaders: Option<PathBuf>,
+    #[command(flatten)]
+    dump: crate::dump_call::Arguments,
+    /// Answer the parent process on standard input
+    #[arg(long, hide = true)]
+    probe: bool,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.trim()
         .parse()
         .ok()
@@ -128,6 +138,14 @@ pub fn check_driver(manifest: Option<&Path>) -> Result<(), Failure> {
     manifest.map(read).transpose().map(drop)
 }
 
+/// For replays in child processes.
+pub fn replayer(driver: Option<&Path>, gpu: Option<usize>) -> Result<Replayer, Failure> {
+    check_driver(driver)?;
+    let driver = driver.into_iter().flat_map(|manifest| ["--driver".into(), manifest.into()]);
+    let arguments = driver.chain(gpu.map(|gpu| format!("--gpu={gpu}").into())).collect();
+    Ok(Replayer { executable: install::executable()?, arguments })
+}
+
 impl Arguments {
     fn options(&self) -> Result<Options, Failure> {
         check_driver(self.driver.as_deref())?;
@@ -152,6 +170,8 @@ impl Arguments {
             quit_after_call: self.quit_after_call,
             skipped_calls: self.skip_calls.as_deref().map(call_ids).transpose()?.unwrap_or_default(),
             watchdog: self.watchdog,
+            shaders: self.replace_shaders.as_deref().map(Replacements::read).transpose()?.map(Into::into),
+            probe: None,
         })
     }
 }
@@ -262,9 +282,14 @@ impl Listener for Terminal {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let options = arguments.options()?;
+    let mut options = arguments.options()?;
+    if arguments.probe {
+        vktape_replay::probe::accept(&mut options)?;
+    }
+    options.shaders.iter().for_each(|own| say(format_args!("replacing {}", count(own.count() as u64, "shader"))));
     // SAFETY: no thread has been started yet.
     unsafe { options.apply_to_environment() };
+    crate::dump_call::run(&arguments.dump, &arguments.file, &options, arguments.skip_calls.as_deref())?;
     let terminal: &'static Terminal = Box::leak(Box::new(Terminal { arguments, options }));
     let report = match open_trace(&terminal.arguments.file) {
         Ok(mut reader) => {

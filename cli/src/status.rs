@@ -34,6 +34,12 @@ impl Failure {
     }
 }
 
+impl From<vktape_replay::report::Failed> for Failure {
+    fn from(failed: vktape_replay::report::Failed) -> Self {
+        Self { status: failed.outcome.exit_status(), text: failed.message }
+    }
+}
+
 pub fn open_trace(path: &Path) -> Result<Reader, Failure> {
     Reader::open(path).map_err(|error| Failure::at(path, error))
 }

@@ -42,6 +42,7 @@ pub mod read;
 pub mod recording;
 pub mod schema;
 pub mod settings;
+pub mod shaders;
 pub mod snapshot;
 pub mod state;
 pub mod submits;

@@ -9,9 +9,9 @@ use vktape_driver::{Editor, dispatched_on};
 use vktape_format::Packet;
 use vktape_format::api::abi::Args;
 use vktape_format::api::{Facts, Flow, Name, ObjectKind, Role};
-use vktape_format::codec::CallPlan;
 use vktape_format::codec::decode::{self, Arena, Decoded, Resolver};
 use vktape_format::codec::tree::Node;
+use vktape_format::codec::{CallPlan, CodecError};
 use vktape_format::note::Claim;
 use vktape_format::objects::{CallScope, Objects};
 use vktape_format::schema::CommandDef;
@@ -39,19 +39,24 @@ impl Rule {
                 command.name
             ))
         })?;
+        Ok(Self::named(name, world))
+    }
+
+    pub fn named(name: Name, world: &World) -> Self {
         let (info, plan, hook) = (name.command(), CallPlan::of(name.command_id()), hooks::of(name, world));
-        Ok(Self {
+        Self {
             name,
             plan,
             hook,
             is_simple: info.name.starts_with("vkCmd")
                 && plan.is_silent()
                 && hook.is_none()
+                && world.probe.is_none()
                 && world.options.skipped_calls.is_empty(),
             briefness: 0,
             is_exclusive: dispatched_on(name) == ObjectType::QUEUE || matches!(info.role, Role::Destroy(_)),
             has_outputs: info.parameters.iter().any(|parameter| parameter.flow != Flow::In),
-        })
+        }
     }
 }
 
@@ -100,13 +105,22 @@ impl Resolver for Handles<'_> {
 
 #[inline]
 pub fn decode(world: &mut World, rule: &Rule, packet: &Packet, arena: &Arena) -> Result<(Decoded, Resolved)> {
+    Ok(decode_payload(world, rule, packet.payload, arena).map_err(|error| packet.damage(error))?)
+}
+
+#[inline]
+pub fn decode_payload(
+    world: &mut World,
+    rule: &Rule,
+    payload: &[u8],
+    arena: &Arena,
+) -> std::result::Result<(Decoded, Resolved), CodecError> {
     let scope = CallScope::new(rule.name.command().role);
     // A null handle is not shown to the resolver, and the next one must not be taken for the first.
-    let is_first = packet.payload.first_chunk() != Some(&[0; 8]);
+    let is_first = payload.first_chunk() != Some(&[0; 8]);
     let resolved = Resolved { scope, owner: None, names_stand_in: false, unknown: None };
     let mut handles = Handles { objects: &mut world.objects, owners: &world.owners, is_first, resolved };
-    let decoded =
-        decode::input(rule.plan, packet.payload, arena, &mut handles).map_err(|error| packet.damage(error))?;
+    let decoded = decode::input(rule.plan, payload, arena, &mut handles)?;
     Ok((decoded, handles.resolved))
 }
 

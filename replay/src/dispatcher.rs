@@ -208,6 +208,9 @@ impl Dispatcher {
         if let Some(thread) = self.ready.take_if(|thread| *thread != packet.thread) {
             self.start_overlapped(thread)?;
         }
+        if let Some(probe) = &mut self.world.probe {
+            probe.observe(packet)?;
+        }
         match packet.kind {
             PacketKind::Input => self.input(packet),
             PacketKind::Output if self.open.is_empty() => Ok(()),

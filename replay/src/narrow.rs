@@ -110,6 +110,7 @@ impl Trials<'_> {
             .args(last_call.map(|id| format!("--quit-after-call={id}")))
             .args(self.options.gpu.map(|gpu| format!("--gpu={gpu}")));
         child.args(self.options.watchdog.map(|limit| format!("--watchdog={}", limit.as_secs_f64())));
+        child.args(self.options.shaders.iter().flat_map(|own| [Path::new("--replace-shaders"), &own.folder]));
         child
             .arg("--")
             .arg(self.trace)

@@ -1,8 +1,11 @@
 //! What a replay is asked to do.
 
+use crate::probe::Request;
+use crate::shaders::Replacements;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 use vktape_format::ranges::Ranges;
 use vktape_format::settings::{LAYER_NAME, variable};
@@ -43,6 +46,9 @@ pub struct Options {
     pub skipped_calls: BTreeSet<u64>,
     /// How long one call may take; zero for no limit. By default, a minute more than four times what it took.
     pub watchdog: Option<Duration>,
+    pub shaders: Option<Arc<Replacements>>,
+    /// What the parent process wants to know.
+    pub probe: Option<Request>,
 }
 
 impl Options {

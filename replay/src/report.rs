@@ -107,6 +107,20 @@ pub struct Report {
     pub validation_errors: Vec<String>,
 }
 
+/// Why a job other than a plain replay could not be done.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failed {
+    pub outcome: Outcome,
+    pub message: String,
+}
+
+impl From<Stop> for Failed {
+    fn from(stop: Stop) -> Self {
+        Self { outcome: stop.0.outcome, message: stop.0.message }
+    }
+}
+
 /// Why a replay cannot go on.
 #[derive(Debug)]
 pub(crate) struct Stop(pub Box<Report>);
@@ -124,6 +138,13 @@ impl Stop {
 
     pub fn unsupported(message: impl std::fmt::Display) -> Self {
         Self::new(Outcome::Unsupported, message)
+    }
+
+    /// `cannot <action> path: the system's reason`.
+    pub fn cannot(action: &str, path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| {
+            Self::bad(format_args!("cannot {action} {}: {}", path.display(), vktape_format::TraceError::Io(error)))
+        }
     }
 
     /// Names the call, unless one is named.

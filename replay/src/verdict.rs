@@ -106,6 +106,7 @@ fn check_whole(world: &mut World, reader: &Reader, is_whole: bool) -> Result<()>
     // A trace with no frames has no picture either, and says the more useful thing.
     if reader.calls() == 0 { ended.and(exported) } else { exported.and(ended) }?;
     check_requests(world, reader)?;
+    world.options.shaders.iter().filter(|_| is_whole).try_for_each(|shaders| shaders.check_used())?;
     if world.options.verify && world.submits == 0 {
         return Err(Stop::new(Outcome::Differs, "the trace does not verify: nothing was submitted"));
     }

@@ -3,6 +3,7 @@
 use crate::device::Device;
 use crate::pictures::Pictures;
 use crate::portability::Portability;
+use crate::probe::Probe;
 use crate::report::{Checked, Measurement, Result};
 use crate::sync::Export;
 use crate::window::Windows;
@@ -65,6 +66,7 @@ pub struct World {
     pub windows: Windows,
     pub pictures: Pictures,
     pub portability: Portability,
+    pub probe: Option<Box<Probe>>,
     /// What the program exported, by its own file descriptors.
     pub exports: HashMap<u64, Export>,
     pub captured_gpus: HashMap<u64, Gpu>,
@@ -99,6 +101,7 @@ impl World {
             windows: Windows::default(),
             pictures: Pictures::default(),
             portability: Portability::default(),
+            probe: Probe::of(options),
             exports: HashMap::default(),
             captured_gpus: HashMap::default(),
             latest_calls: HashMap::default(),

@@ -78,6 +78,17 @@ impl Rig {
         self.env("VK_ADD_LAYER_PATH", folder).env("VK_INSTANCE_LAYERS", FAULT_LAYER).env("VKTAPE_FAULT", orders)
     }
 
+    /// Writes another manifest for the rig's driver, on which the fault layer follows these orders too.
+    pub fn faulty_driver(&self, name: &str, orders: &str) {
+        let own = Path::new(&self.variables["VK_DRIVER_FILES"]);
+        let mut manifest: Value = serde_json::from_slice(&std::fs::read(own).unwrap()).unwrap();
+        if let Some(library) = manifest["ICD"]["library_path"].as_str().filter(|library| library.contains('/')) {
+            manifest["ICD"]["library_path"] = json!(own.with_file_name("").join(library));
+        }
+        manifest["VKTAPE_FAULT"] = orders.into();
+        self.write(name, manifest.to_string());
+    }
+
     /// Gives its commands a display, which they otherwise lack.
     pub fn display(self) -> Self {
         self.env("DISPLAY", display::name())

@@ -1,5 +1,6 @@
 //! The values of a call that two runs of one program should share, each with its path.
 
+use crate::api::Flow;
 use crate::codec::visit::{self, Value, Visitor};
 use crate::objects::Mention;
 use crate::schema::{CommandDef, Schema, StructDef};
@@ -85,6 +86,8 @@ struct Leaves<'a> {
     is_passing: bool,
     mentions: std::slice::Iter<'a, Mention>,
     names: &'a Names,
+    /// The parameters of an Input that may hold junk: the counts that a driver is to fill in.
+    unset: Vec<&'a str>,
     each: &'a mut dyn FnMut(Leaf),
 }
 
@@ -108,7 +111,7 @@ impl Visitor for Leaves<'_> {
         let (start, is_passing) = self.levels.last().map_or((0, false), |level| (level.start, level.is_passing));
         self.path.truncate(start);
         self.path.extend([if start == 0 { "" } else { "." }, name]);
-        self.is_passing = is_passing || PASSING_MEMBERS.contains(&name);
+        self.is_passing = is_passing || PASSING_MEMBERS.contains(&name) || (start == 0 && self.unset.contains(&name));
     }
 
     fn value(&mut self, value: Value) {
@@ -164,7 +167,10 @@ pub fn walk(
     each: &mut dyn FnMut(Leaf),
 ) -> Result<(), Damage> {
     let (path, levels, mentions) = (String::new(), Vec::new(), mentions.iter());
-    let (mut leaves, schema) = (Leaves { path, levels, is_passing: false, mentions, names, each }, packet.schema);
+    let unset = command.parameters.iter().filter(|own| own.flow == Flow::Both && packet.kind == PacketKind::Input);
+    let unset = unset.map(|own| &*own.name).collect();
+    let (mut leaves, schema) =
+        (Leaves { path, levels, is_passing: false, mentions, names, unset, each }, packet.schema);
     let walked = if packet.kind == PacketKind::Input {
         visit::input(schema, command, packet.payload, packet.torn.is_some(), &mut leaves)
     } else {

@@ -48,18 +48,13 @@ struct Recording {
     begun_by: u64,
     commands: Vec<Command>,
     nesting: u32,
-    has_run: Cell<bool>,
 }
 
 /// A command at its place in a submit.
 pub struct Execution<'a> {
     pub run: Run,
-    /// The index of its batch in the submit.
-    pub batch: usize,
     /// The submitted command buffer, which is not its own if that is a secondary one.
     pub primary: u64,
-    /// Whether it is the first that the submitted command buffer runs.
-    pub is_first: bool,
     pub subpass: u32,
     pub call: &'a Rc<Call>,
     pub step: Step<'a>,
@@ -90,23 +85,14 @@ fn describes_actions(command: &str) -> bool {
 }
 
 impl Executions {
-    /// By default only actions are kept, with the commands that it takes to describe them.
+    /// By default only actions are kept, with the commands that it takes to describe them. This keeps all, and the
+    /// begin and the end of each recording.
     pub fn of_all_commands() -> Self {
         Self { keeps_all: true, ..Self::default() }
     }
 
     pub fn settings(&self) -> &Recordings {
         &self.settings
-    }
-
-    /// The calls that began the live recordings that have been submitted, or run by one that has.
-    pub fn that_have_run(&self) -> impl Iterator<Item = u64> {
-        self.recordings.values().filter(|recording| recording.has_run.get()).map(|recording| recording.begun_by)
-    }
-
-    /// The call that began a command buffer's latest recording.
-    pub fn begun_by(&self, command_buffer: u64) -> Option<u64> {
-        self.recordings.get(&command_buffer).map(|recording| recording.begun_by)
     }
 
     /// Must see every step, in order. At the Input of a submit it shows `each` the commands that this runs.
@@ -122,7 +108,11 @@ impl Executions {
             "vkBeginCommandBuffer" => {
                 let recording = Recording { command_buffer: subject, begun_by: step.call.id, ..Recording::default() };
                 self.recordings.insert(subject, recording.into());
+                if self.keeps_all {
+                    self.record(step);
+                }
             }
+            "vkEndCommandBuffer" if self.keeps_all => self.record(step),
             "vkQueueBeginDebugUtilsLabelEXT" => {
                 let name = step.call.arguments(step.schema)["pLabelInfo"]["pLabelName"].bytes().to_vec();
                 self.labels.entry(subject).or_default()[0].push(name);
@@ -149,10 +139,10 @@ impl Executions {
 
     fn submit(&mut self, step: &Step, each: &mut dyn FnMut(&Execution)) {
         let [own, open] = self.labels.entry(step.call.subject()).or_default();
-        for (batch, given) in batches(&step.call.arguments(step.schema)).enumerate() {
+        for given in batches(&step.call.arguments(step.schema)) {
             for recording in given.command_buffers.iter().filter_map(|id| self.recordings.get(id)) {
                 let (settings, primary) = (&mut self.settings, recording.command_buffer);
-                let mut walk = Walk { settings, submit: step, batch, primary, is_first: true, subpass: 0, each };
+                let mut walk = Walk { settings, submit: step, primary, subpass: 0, each };
                 let labels = own.iter().chain(&*open).take(super::LABELS).cloned().collect();
                 *open = walk.run(recording, labels, None).into_iter().skip(own.len()).collect();
             }
@@ -163,9 +153,7 @@ impl Executions {
 struct Walk<'a> {
     settings: &'a mut Recordings,
     submit: &'a Step<'a>,
-    batch: usize,
     primary: u64,
-    is_first: bool,
     subpass: u32,
     each: &'a mut dyn FnMut(&Execution),
 }
@@ -176,7 +164,6 @@ impl Walk<'_> {
         let &Recording { command_buffer, begun_by, .. } = recording;
         let state = State { begun_by, label_depth: labels.len(), labels, pass_begun_by, ..State::default() };
         self.settings.states.insert(command_buffer, state);
-        recording.has_run.set(true);
         for Command { call, secondaries, runs } in &recording.commands {
             let step = Step { call, canonical: call.canonical(self.submit.schema), ended: &[], ..*self.submit };
             let Some(state) = self.settings.states.get_mut(&command_buffer) else { break };
@@ -187,9 +174,9 @@ impl Walk<'_> {
             }
             self.subpass += u32::from(step.canonical.starts_with("vkCmdNextSubpass"));
             runs.set(runs.get() + 1);
-            let (run, is_first) = (Run { call: call.id, number: runs.get() }, std::mem::take(&mut self.is_first));
-            let Self { batch, primary, subpass, .. } = *self;
-            (self.each)(&Execution { run, batch, primary, is_first, subpass, call, step, settings: self.settings });
+            let run = Run { call: call.id, number: runs.get() };
+            let Self { primary, subpass, .. } = *self;
+            (self.each)(&Execution { run, primary, subpass, call, step, settings: self.settings });
             if let Some((labels, pass)) = inherited {
                 secondaries.iter().for_each(|secondary| drop(self.run(secondary, labels.clone(), pass)));
             }

@@ -6,9 +6,11 @@
 
 mod catalog;
 mod executed;
+mod locate;
 
 pub use catalog::{Named, Shader, naming};
 pub use executed::{Execution, Executions, Run};
+pub use locate::{Located, NotLocated, locate};
 
 use crate::actions::is_action;
 use crate::api::ObjectKind;

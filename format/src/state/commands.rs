@@ -115,7 +115,7 @@ pub(super) fn barriers(list: &Node, names: Names, effects: &mut Vec<Effect>) {
 }
 
 /// The effects of a command that changes layouts, events or queries, or that overwrites a buffer.
-fn effects_of(command: &str, arguments: impl Fn() -> Node, names: Names, state: &State) -> Vec<Effect> {
+pub(super) fn effects_of(command: &str, arguments: impl Fn() -> Node, names: Names, state: &State) -> Vec<Effect> {
     let mut effects = Vec::new();
     let span = |start: &Node, size: &Node| start.number()..start.number().saturating_add(size.number());
     match command {

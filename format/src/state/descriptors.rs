@@ -20,11 +20,11 @@ const WORD: u64 = 4;
 pub(super) struct Descriptor {
     /// Of the call that wrote it.
     stamp: u64,
-    kind: Kind,
+    pub kind: Kind,
     /// Its view, buffer or acceleration structure, and its sampler; 0 for none.
     pub objects: [u64; 2],
     /// An offset and a range; a layout; or a word of an inline block.
-    numbers: [u64; 2],
+    pub numbers: [u64; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ fn places(bindings: &Bindings, binding: u64, mut element: u64) -> impl Iterator<
 }
 
 /// The descriptors of a `VkWriteDescriptorSet`. One that names an object that does not exist is `None`.
-fn written(stamp: u64, write: &Node, names: Names, has_own_samplers: bool) -> Vec<Option<Descriptor>> {
+pub(super) fn written(stamp: u64, write: &Node, names: Names, has_own_samplers: bool) -> Vec<Option<Descriptor>> {
     let kind = Kind::from_raw(write["descriptorType"].number() as i32);
     let of = |nodes: [&Node; 2], numbers| {
         let objects = nodes.map(|node| names.id(node));

@@ -7,6 +7,7 @@
 mod commands;
 mod contents;
 mod descriptors;
+pub mod inspect;
 mod kept;
 mod passes;
 mod prelude;

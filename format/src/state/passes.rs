@@ -38,7 +38,7 @@ fn covers(area: &Node, resources: &Resources, view: u64) -> bool {
 }
 
 /// An attachment is one level, with all of its image's aspects.
-fn attached(resources: &Resources, view: u64, aspects: [bool; 2]) -> (u64, Subresources) {
+pub(super) fn attached(resources: &Resources, view: u64, aspects: [bool; 2]) -> (u64, Subresources) {
     let (image, part) = resources.under(view);
     let levels = part.levels.start..part.levels.start.saturating_add(1);
     (image, Subresources { aspects, levels, layers: part.layers.clone() })
@@ -70,12 +70,19 @@ impl Passes {
         self.framebuffers.remove(&id);
     }
 
-    /// For a `VkRenderPassBeginInfo`.
-    pub fn begin(&self, info: &Node, names: Names, resources: &Resources, effects: &mut Vec<Effect>) {
+    /// The attachments of a `VkRenderPassBeginInfo`.
+    pub fn views(&self, info: &Node, names: Names) -> Vec<u64> {
         let imageless = names.ids(&info.chained("VkRenderPassAttachmentBeginInfo")["pAttachments"]);
         let views = self.framebuffers.get(&names.id(&info["framebuffer"])).into_iter().flatten().copied();
-        for (view, own) in
-            views.chain(imageless).zip(self.passes.get(&names.id(&info["renderPass"])).into_iter().flatten())
+        views.chain(imageless).collect()
+    }
+
+    /// For a `VkRenderPassBeginInfo`.
+    pub fn begin(&self, info: &Node, names: Names, resources: &Resources, effects: &mut Vec<Effect>) {
+        for (view, own) in self
+            .views(info, names)
+            .into_iter()
+            .zip(self.passes.get(&names.id(&info["renderPass"])).into_iter().flatten())
         {
             let is_covered = covers(&info["renderArea"], resources, view);
             let lost = [0, 1].map(|aspect| !own.is_loaded[aspect] && (is_covered || own.is_undefined[aspect]));

@@ -45,11 +45,7 @@ impl Attachments {
     /// For an idle device.
     pub fn latest(&self) -> Option<Texels> {
         let picture = self.submitted?;
-        Some(Texels {
-            format: picture.format,
-            extent: picture.extent,
-            bytes: self.buffers.get(&picture.bytes())?.bytes().into(),
-        })
+        Some(Texels::new(&picture, self.buffers.get(&picture.bytes())?.bytes()))
     }
 }
 

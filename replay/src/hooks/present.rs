@@ -80,8 +80,7 @@ impl Presenter {
                 }
             }
             if is_read && world.options.wants_pictures() {
-                let texels =
-                    Texels { format: picture.format, extent: picture.extent, bytes: work.buffer.bytes().into() };
+                let texels = Texels::new(&picture, work.buffer.bytes());
                 screenshot.map(|nth| texels.write_screenshot(&world.options, frame, nth)).transpose()?;
                 if frame >= world.pictures.last_presented.as_ref().map_or(0, |last| last.0) {
                     world.pictures.last_presented = Some((frame, texels));
@@ -255,6 +254,7 @@ pub fn end_frame(world: &mut World, call: &Call, frame: u64) -> Result<()> {
         unsafe { finish_device(world, device) }?;
         match world.pictures.latest() {
             Some(texels) => texels.write_screenshot(&world.options, frame, 0),
+            None if world.options.probe.is_some() => Ok(()),
             None => Err(Stop::bad(format_args!(
                 "frame {frame} has no picture: nothing was presented or drawn up to its end"
             ))),

@@ -106,6 +106,10 @@ pub fn admit(world: &mut World, call: &mut Call, schema: &Schema) -> Result<()> 
     if world.options.skipped_calls.contains(&call.id) && info.name.starts_with("vkCmd") {
         call.stage = Stage::Done(None);
     }
+    if let Some(shaders) = &world.options.shaders {
+        // SAFETY: the decoder has made the arguments, and the options last as long as the replay.
+        unsafe { shaders.apply(call) };
+    }
     if let Some(device) = device_of(world, call) {
         if call.rule.hook.claims.is_some_and(|applies| applies(device)) {
             call.when = When::Output;
@@ -147,6 +151,10 @@ pub fn before(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Re
             Before::Nothing => Next::Driver,
         }
     };
+    if world.probe.is_some() && matches!(next, Next::Driver) {
+        // SAFETY: the decoder has made the arguments, and a probe has one thread.
+        unsafe { crate::probe::intercept(world, call) }?;
+    }
     match next {
         Next::Skip => Ok(Step::Done(None)),
         Next::Did(result) => Ok(Step::Done(Some(result.into_word()))),

@@ -79,11 +79,16 @@ pub struct Orders(Vec<Order>);
 
 impl Orders {
     /// Reads a variable whose orders may also have these effects. A mistake in it ends the process.
+    ///
+    /// So that two drivers can differ in one environment, the driver's manifest may hold more under the same name.
     pub fn from_variable(variable: &str, own_effects: &[&str]) -> Self {
         let is_known = |order: &Order| CALL_EFFECTS.iter().chain(own_effects).any(|&effect| effect == order.effect);
         let parse =
             |text| Order::parse(text).filter(is_known).unwrap_or_else(|| panic!("{variable}: bad order {text}"));
-        Self(std::env::var(variable).unwrap_or_default().split_whitespace().map(parse).collect())
+        let manifest = std::env::var_os("VK_DRIVER_FILES").and_then(|path| std::fs::read(path).ok());
+        let manifest: serde_json::Value = serde_json::from_slice(&manifest.unwrap_or_default()).unwrap_or_default();
+        let text = std::env::var(variable).unwrap_or_default() + " " + manifest[variable].as_str().unwrap_or_default();
+        Self(text.split_whitespace().map(parse).collect())
     }
 
     /// The number of the first order with this effect.

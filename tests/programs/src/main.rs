@@ -23,6 +23,7 @@ mod crashes;
 mod descriptors;
 mod device_writes;
 mod every_command;
+mod fills;
 mod frames;
 mod hidden_data;
 mod ignored;
@@ -34,6 +35,7 @@ mod polling;
 mod portability;
 mod swapchains;
 mod threads;
+mod tiles;
 mod tools;
 
 type Program = (&'static str, unsafe fn());
@@ -45,6 +47,7 @@ const TOPICS: &[&[Program]] = &[
     device_writes::PROGRAMS,
     every_command::PROGRAMS,
     frames::PROGRAMS,
+    fills::PROGRAMS,
     hidden_data::PROGRAMS,
     ignored::PROGRAMS,
     lifetime::PROGRAMS,
@@ -59,6 +62,7 @@ const TOPICS: &[&[Program]] = &[
     portability::PROGRAMS,
     swapchains::PROGRAMS,
     threads::PROGRAMS,
+    tiles::PROGRAMS,
     tools::PROGRAMS,
 ];
 

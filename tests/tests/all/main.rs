@@ -10,6 +10,7 @@ mod codec;
 mod descriptors;
 mod device_loss;
 mod doubles;
+mod draws;
 mod edit;
 mod every_command;
 mod failures;

@@ -95,11 +95,16 @@ fn shows_its_native_frames(rig: &Rig, line: &str, argument: &str) {
     replays_the_tapped_frames(rig, 5);
 }
 
+/// mpv takes a software device only when it is named.
+pub fn device_name(rig: &Rig) -> String {
+    let summary = rig.run("vulkaninfo --summary").stdout;
+    summary.lines().find_map(|line| line.split_once("deviceName")?.1.split_once("= ")).unwrap().1.into()
+}
+
 #[test]
 fn mpv() {
     for rig in rigs() {
-        let summary = rig.run("vulkaninfo --summary").stdout;
-        let device = summary.lines().find_map(|line| line.split_once("deviceName")?.1.split_once("= ")).unwrap().1;
+        let device = device_name(&rig);
         let line = "mpv --no-config --ao=null --vo=gpu-next --gpu-api=vulkan --gpu-context=x11vk --gpu-sw=yes --untimed \
                     --framedrop=no --frames=10 av://lavfi:testsrc2";
         shows_its_native_frames(&rig, line, &format!("--vulkan-device={device}"));

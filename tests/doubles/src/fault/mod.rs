@@ -1,13 +1,14 @@
 //! The fault layer, `VK_LAYER_VKTAPE_fault`: it sits on a real driver and does what [`crate::orders`] say.
 //!
-//! Beyond the effects that happen inside a call, it has those of [`execution`], [`differences`], [`disguise`] and
-//! [`opaque`].
+//! Beyond the effects that happen inside a call, it has those of [`execution`], [`differences`], [`disguise`],
+//! [`opaque`] and [`spoil`].
 
 mod differences;
 mod disguise;
 mod execution;
 mod next;
 mod opaque;
+mod spoil;
 
 use crate::call::{Call, asked_for};
 use crate::orders::Orders;
@@ -20,7 +21,8 @@ use vktape_format::api::{Facts, Name, args};
 static ORDERS: LazyLock<Orders> = LazyLock::new(|| {
     Orders::from_variable(
         "VKTAPE_FAULT",
-        &[&execution::EFFECTS[..], &differences::EFFECTS, &disguise::EFFECTS, &opaque::EFFECTS].concat(),
+        &[&execution::EFFECTS[..], &differences::EFFECTS, &disguise::EFFECTS, &opaque::EFFECTS, &spoil::EFFECTS]
+            .concat(),
     )
 });
 
@@ -63,8 +65,10 @@ impl Handler for Layer {
                         let result = disguise::answer(&next, call)
                             .or_else(|| opaque::answer(&next, call))
                             .or_else(|| differences::answer(&next, call))
+                            .or_else(|| spoil::answer(&next, call, orders))
                             .or_else(|| execution::answer(&next, call, orders));
-                        result.unwrap_or_else(|| next.pass(call))
+                        // mpv names objects without enabling the extension, and a loader without layers lets it.
+                        result.unwrap_or_else(|| if next.has(name) { next.pass(call) } else { 0 })
                     }
                 }),
             }
