@@ -25,10 +25,16 @@ impl WritesBuilder {
 
     #[inline]
     pub fn add(&mut self, offset: u64, bytes: &[u8]) {
-        varint(offset - self.end, |byte| self.payload.push(byte));
+        let gap = offset - std::mem::replace(&mut self.end, offset + bytes.len() as u64);
+        if let (0..0x80, length @ 1..=4) = (gap, bytes.len()) {
+            // Such runs come by the thousand, in lengths that no branch could foresee.
+            let (byte, end) = (|index: usize| bytes[index.min(length - 1)], self.payload.len() + 2 + length);
+            self.payload.extend_from_slice(&[gap as u8, length as u8, byte(0), byte(1), byte(2), byte(3)]);
+            return self.payload.truncate(end);
+        }
+        varint(gap, |byte| self.payload.push(byte));
         varint(bytes.len() as u64, |byte| self.payload.push(byte));
         self.payload.extend_from_slice(bytes);
-        self.end = offset + bytes.len() as u64;
     }
 
     pub fn is_empty(&self) -> bool {

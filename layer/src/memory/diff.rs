@@ -61,6 +61,43 @@ pub fn next_run(a: &[u8], b: &[u8], at: &mut usize) -> Option<Range<usize>> {
     None
 }
 
+/// The runs of [`next_run`], found in one pass that also brings `old` up to date. `new` may change meanwhile: then
+/// `old` still changes only inside the runs.
+pub fn take_runs(new: &[u8], old: &mut [u8], runs: &mut Vec<Range<usize>>) {
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Unaligned(u32);
+    // SAFETY: a reference is readable.
+    let read_once = |word: &[u8; WORD]| unsafe { word.as_ptr().cast::<Unaligned>().read_volatile().0.to_ne_bytes() };
+    // The latest run, and the word that would lengthen it.
+    let (mut run, mut next) = (0..0, usize::MAX);
+    let mut take = |at: usize, new: [u8; WORD], old: &mut [u8; WORD]| {
+        let changed = u32::from_le_bytes(new) ^ u32::from_le_bytes(std::mem::replace(old, new));
+        if changed != 0 {
+            if at != next {
+                runs.extend((!run.is_empty()).then(|| run.clone()));
+                run.start = at + changed.trailing_zeros() as usize / 8;
+            }
+            (run.end, next) = (at + WORD - changed.leading_zeros() as usize / 8, at + WORD);
+        }
+    };
+    let (mut at, words) = (0, new.len() / WORD * WORD);
+    while at < words {
+        let blocks = new[at..].as_chunks().0.iter().zip(old[at..].as_chunks().0);
+        at += BLOCK * blocks.take_while(|(new, old)| count_equal_words(new, old) == BLOCK / WORD).count();
+        let block = at..words.min(at + BLOCK);
+        for (new, old) in new[block.clone()].as_chunks().0.iter().zip(old[block].as_chunks_mut().0) {
+            take(at, read_once(new), old);
+            at += WORD;
+        }
+    }
+    let [last_new, mut last_old] =
+        [&new[words..], &old[words..]].map(|rest| std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)));
+    take(words, read_once(&last_new), &mut last_old);
+    old[words..].copy_from_slice(&last_old[..new.len() - words]);
+    runs.extend((!run.is_empty()).then_some(run));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,18 +110,23 @@ mod tests {
             let mut new = old.clone();
             for _ in 0..random.usize(..5) {
                 let start = random.usize(..=new.len());
-                new.iter_mut().skip(start).take(random.usize(..200)).for_each(|byte| *byte = random.u8(..));
+                let changed = new.iter_mut().skip(start).take(random.usize(..200)).step_by(random.usize(1..12));
+                changed.for_each(|byte| *byte = random.u8(..));
             }
-            let (mut patched, mut at) = (old.clone(), 0);
+            let (mut patched, mut at, mut runs) = (old.clone(), 0, Vec::new());
             while let Some(run) = next_run(&new, &old, &mut at) {
                 assert!(new[run.start] != old[run.start] && new[run.end - 1] != old[run.end - 1]);
                 assert!(run.clone().step_by(WORD).all(|byte| {
                     let word = byte / WORD * WORD..(byte / WORD * WORD + WORD).min(old.len());
                     new[word.clone()] != old[word]
                 }));
-                patched[run.clone()].copy_from_slice(&new[run]);
+                patched[run.clone()].copy_from_slice(&new[run.clone()]);
+                runs.push(run);
             }
             assert_eq!(patched, new);
+            let (mut updated, mut taken) = (old, Vec::new());
+            take_runs(&new, &mut updated, &mut taken);
+            assert_eq!((updated, taken), (new, runs));
         }
     }
 }

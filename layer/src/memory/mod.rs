@@ -2,6 +2,7 @@
 //! trace at a submit or signal, and the device's come back when a wait shows that they are done.
 
 mod allocation;
+mod busy;
 mod contents;
 mod diff;
 mod fetch;
@@ -51,6 +52,7 @@ pub struct MappedMemory {
     resources: Arc<Mutex<Resources>>,
     fetcher: Option<Fetcher>,
     pool: Pool,
+    busy: busy::Busy,
     allocations: HashMap<u64, Allocation>,
     /// The allocations with a watched shadow, by its address.
     watched: BTreeMap<usize, u64>,
@@ -115,6 +117,7 @@ impl MappedMemory {
                 resources: resources.clone(),
                 fetcher,
                 pool: Pool::new(session.and_then(|session| session.watch.as_ref())),
+                busy: Default::default(),
                 allocations: HashMap::default(),
                 watched: BTreeMap::new(),
                 compared: HashSet::default(),
@@ -300,6 +303,7 @@ impl MappedMemory {
             }
             self.packets.send(log);
         }
+        self.pool.expect_writes(self.busy.after_scan(self.packets.dense.drain(..)).into_iter());
         self.compared.retain(|memory| self.mapped.contains(memory));
     }
 

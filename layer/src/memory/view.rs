@@ -4,13 +4,18 @@
 //! `host` that differs from the reference is a host write, and one of `real` is a device write, whatever else is going
 //! on in the same page.
 
-use super::diff::{end_of_equal, is_all_different, is_mostly_different, next_run};
+use super::busy::BUSY_FROM;
+use super::diff::{end_of_equal, is_all_different, is_mostly_different, next_run, take_runs};
 use super::pool::Pair;
 use crate::threads::Log;
 use std::ops::Range;
 use vktape_driver::Intervals;
 use vktape_format::journal::UPLOAD_BYTES;
 use vktape_format::memory::{FULL_PACKET, WritesBuilder, prefetch};
+
+/// Runs that are nearer than this go to the device in one copy.
+const BRIDGED_GAP: usize = 64;
+const PAGE: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct View {
@@ -27,6 +32,10 @@ pub struct Packets {
     target: (u64, u64),
     /// The offsets of large writes, which are taken all together.
     uploads: Vec<u64>,
+    /// The addresses of long stretches of watched shadows that had a change in every page.
+    pub dense: Vec<Range<usize>>,
+    /// Room for the runs of one comparison.
+    runs: Vec<Range<usize>>,
 }
 
 impl Packets {
@@ -35,6 +44,7 @@ impl Packets {
         self.builder.restart(device, memory);
     }
 
+    #[inline]
     fn add(&mut self, offset: usize, bytes: &[u8], log: &mut Log) {
         self.builder.add(offset as u64, bytes);
         if self.builder.payload().len() >= FULL_PACKET {
@@ -92,7 +102,7 @@ impl View {
             // SAFETY: the caller's promise.
             let (host, reference) = unsafe { (&*bytes(self.host, &part), bytes(self.pair.reference, &part)) };
             // An upload starts where its data does, so that it is found again wherever else it is sent.
-            let (mut at, is_whole) = (end_of_equal(host, reference), part.len() == UPLOAD_BYTES);
+            let (at, is_whole) = (end_of_equal(host, reference), part.len() == UPLOAD_BYTES);
             if at > 0 && start + at + UPLOAD_BYTES <= range.end {
                 start += at;
                 continue;
@@ -109,15 +119,23 @@ impl View {
                 found = true;
                 continue;
             }
-            while let Some(run) = next_run(host, reference, &mut at) {
+            let (offset, reference, mut runs) =
+                (part.start + at, &mut reference[at..], std::mem::take(&mut packets.runs));
+            take_runs(&host[at..], reference, &mut runs);
+            let gap = if runs.len() > 1 && is_hosts() { BRIDGED_GAP } else { 0 };
+            for near in runs.chunk_by(|a, b| b.start - a.end < gap) {
                 // SAFETY: the caller's promise.
-                packets.add(
-                    part.start + run.start,
-                    unsafe { self.take(part.start + run.start..part.start + run.end) },
-                    log,
-                );
-                found = true;
+                unsafe { self.pass_on(offset + near[0].start..offset + near[near.len() - 1].end) };
             }
+            if self.is_watched() && part.len() >= BUSY_FROM {
+                let address = |within: usize| self.host + offset + within;
+                let near = runs.chunk_by(|a, b| b.start - a.end < PAGE);
+                let spans = near.map(|near| address(near[0].start)..address(near[near.len() - 1].end));
+                packets.dense.extend(spans.filter(|span| span.len() >= BUSY_FROM));
+            }
+            found |= !runs.is_empty();
+            runs.drain(..).for_each(|run| packets.add(offset + run.start, &reference[run], log));
+            packets.runs = runs;
         }
         found
     }
@@ -142,12 +160,18 @@ impl View {
     unsafe fn take<'a>(&self, range: Range<usize>) -> &'a [u8] {
         // SAFETY: the caller passes a range of the view.
         unsafe {
-            let reference = bytes(self.pair.reference, &range);
-            reference.copy_from_slice(bytes(self.host, &range));
-            if !self.is_shared() {
-                bytes(self.real, &range).copy_from_slice(reference);
-            }
-            reference
+            bytes(self.pair.reference, &range).copy_from_slice(bytes(self.host, &range));
+            self.pass_on(range.clone());
+            bytes(self.pair.reference, &range)
+        }
+    }
+
+    /// Copies the reference's bytes to the device.
+    #[inline]
+    unsafe fn pass_on(&self, range: Range<usize>) {
+        if !self.is_shared() {
+            // SAFETY: the caller passes a range of the view.
+            unsafe { bytes(self.real, &range).copy_from_slice(bytes(self.pair.reference, &range)) };
         }
     }
 
@@ -157,7 +181,6 @@ impl View {
     /// # Safety
     /// The view's copies are mapped, and reach the end of those bytes.
     pub unsafe fn pull(&self, offset: usize, fresh: &[u8], changed: &mut Intervals) {
-        const PAGE: usize = 4096;
         let (range, mut at, mut noted) = (offset..offset + fresh.len(), 0, 0);
         // SAFETY: the caller's promise.
         let reference = unsafe { bytes(self.pair.reference, &range) };

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 programs![
     upload,
     stream,
+    animate,
     read_into_mapping,
     own_segv_handler,
     block_signals,
@@ -51,6 +52,24 @@ unsafe fn upload() {
 unsafe fn stream() {
     in_each_mapping(|gpu, buffer| (0..512).for_each(|seed| write_and_expect(gpu, buffer, &noise(seed))));
     println!("all done");
+}
+
+/// Single bytes change all over a buffer, frame after frame; then one word does, after pauses of every length.
+unsafe fn animate() {
+    in_each_mapping(|gpu, buffer| {
+        let (mut words, other) = (noise(1), gpu.local());
+        for frame in 0..6 {
+            let moved = words.iter_mut().enumerate().skip(frame).step_by(3);
+            moved.for_each(|(index, word)| *word ^= 0x55 << (index % 4 * 8));
+            write_and_expect(gpu, buffer, &words);
+        }
+        for pause in 0..6 {
+            (0..pause).for_each(|_| fill(gpu, other, 0));
+            words[pause * 1500] ^= 1;
+            buffer.write(gpu, pause * 1500, &words[pause * 1500..][..1]);
+            gpu.expect(buffer, &words);
+        }
+    });
 }
 
 /// The kernel does the writing, where no signal could tell of it.

@@ -16,7 +16,7 @@ fn rigs() -> impl Iterator<Item = Rig> {
 hold!(rigs() =>
     upload, read_into_mapping, own_segv_handler, block_signals, read_back, share_a_page, share_a_page_in_flight,
     rewrite_same_bytes, write_zeros, map_part, write_after_submit, write_on_other_threads, reuse_allocations,
-    import_host_memory,
+    import_host_memory, animate,
 );
 hold!(rigs() =>
     write_by_address, write_texels, write_from_secondary, write_through_alias, write_linear_image, write_query_results,
