@@ -36,9 +36,14 @@ impl Manifest {
 
     /// Writes the manifest to its place under `data`.
     pub fn write(self, data: &Path, library: &Path) -> io::Result<()> {
+        self.write_in(&self.folder(data), library)
+    }
+
+    /// Writes the manifest in this very folder.
+    pub fn write_in(self, folder: &Path, library: &Path) -> io::Result<()> {
         let library = library.to_str().ok_or_else(|| io::Error::other("the layer's path is not UTF-8"))?;
-        fs::create_dir_all(self.folder(data))?;
-        fs::write(self.path(data), self.text(library))
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join(FILE_NAME), self.text(library))
     }
 }
 

@@ -15,7 +15,8 @@ const ADDED_PATH: &str = "VK_ADD_LAYER_PATH";
 /// When this is set, the loader ignores [`ADDED_PATH`].
 const ONLY_PATH: &str = "VK_LAYER_PATH";
 
-/// A private folder that holds the manifest and the layer's reports, and lasts as long as this does.
+/// A private folder that holds the manifest and the layer's reports, and lasts as long as this does. It has
+/// no folders inside, because removing one can wait for the disk.
 pub struct Environment(TempDir);
 
 impl Environment {
@@ -23,8 +24,7 @@ impl Environment {
         let prepare = || {
             let private = fs::Permissions::from_mode(0o700);
             let environment = Self(tempfile::Builder::new().prefix("vktape-").permissions(private).tempdir()?);
-            Manifest::Explicit.write(environment.0.path(), library)?;
-            fs::create_dir(environment.reports())?;
+            Manifest::Explicit.write_in(environment.0.path(), library)?;
             Ok(environment)
         };
         prepare().map_err(|error| Failure::cannot("write the layer's manifest in", &env::temp_dir(), error))
@@ -32,12 +32,12 @@ impl Environment {
 
     /// Where each captured process leaves a link to its trace.
     pub fn reports(&self) -> PathBuf {
-        self.0.path().join("traces")
+        self.0.path().into()
     }
 
     pub fn apply(&self, command: &mut Command) {
         let current = |name| env::var_os(name).unwrap_or_default();
-        let manifests = Manifest::Explicit.folder(self.0.path()).into_os_string();
+        let manifests = self.0.path().as_os_str();
         // The first layer is nearest to the program. A user who names this one has chosen its place.
         let place = env::split_paths(&current(LAYERS)).position(|layer| layer == Path::new(LAYER_NAME));
         if place.is_none() {
@@ -45,8 +45,8 @@ impl Environment {
         }
         // Some loaders, such as 1.3.239, stack layers in the order in which they find them.
         let search_path = |name| match place {
-            None | Some(0) => joined(&manifests, &current(name)),
-            Some(_) => joined(&current(name), &manifests),
+            None | Some(0) => joined(manifests, &current(name)),
+            Some(_) => joined(&current(name), manifests),
         };
         command.env(ADDED_PATH, search_path(ADDED_PATH));
         if env::var_os(ONLY_PATH).is_some() {

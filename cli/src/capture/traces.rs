@@ -26,7 +26,7 @@ pub fn collect(reports: &Path, ended: &Ended) -> (Vec<Trace>, bool) {
         match fs::read_link(report.path()).map(Trace::open) {
             Ok(Ok(trace)) => traces.push(trace),
             Ok(Err(failure)) => say(failure.text),
-            Err(_) => any_failed = true,
+            Err(_) => any_failed |= report.path().extension().is_some_and(|kind| kind == "failed"),
         }
     }
     traces.sort_by_key(|trace| trace.start.monotonic_ns);

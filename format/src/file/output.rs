@@ -4,6 +4,7 @@ use super::header::{self, Closing, Header, Word};
 use super::record::{self, Batch, RecordHeader, RecordKind};
 use super::ring::Ring;
 use super::{Start, slot};
+use crate::intervals::Intervals;
 use crate::settings::Compression;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::fs::{self, File};
@@ -199,11 +200,14 @@ impl OutputFile {
         Ok(())
     }
 
-    /// Gives the disk back the slot at `offset`.
-    pub fn punch_slot(&self, offset: u64) {
-        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: the descriptor is open. A file system without holes keeps the space, which is harmless.
-        unsafe { libc::fallocate(self.descriptor(), mode, offset as i64, slot::SIZE as i64) };
+    /// Gives the disk back the slots at these offsets, neighbours together, since each hole can wait for the disk.
+    pub fn punch_slots(&self, offsets: impl Iterator<Item = u64>) {
+        let (mode, mut holes) = (libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE, Intervals::new());
+        holes.extend(offsets.map(|offset| offset..offset + slot::SIZE as u64));
+        for hole in holes.iter() {
+            // SAFETY: the descriptor is open. A file system without holes keeps the space, which is harmless.
+            unsafe { libc::fallocate(self.descriptor(), mode, hole.start as i64, (hole.end - hole.start) as i64) };
+        }
     }
 
     /// The size of everything but the journal.

@@ -201,7 +201,7 @@ impl Journal {
                 None => !is_indexed && file.size_of_records() <= COMPACT_UP_TO && file.compact().is_ok(),
             };
             if !is_compacted {
-                slots.free.drain(..).filter_map(|slot| slot.file_offset).for_each(|offset| file.punch_slot(offset));
+                file.punch_slots(slots.free.drain(..).filter_map(|slot| slot.file_offset));
             }
             self.descriptor.store(file.descriptor(), Relaxed);
             Ok(())
