@@ -82,13 +82,13 @@ impl<T> Default for Objects<T> {
 }
 
 impl<T: Copy> Objects<T> {
-    #[inline]
+    #[inline(always)]
     fn entry(&self, device: u64, kind: ObjectKind, handle: u64) -> Option<(&Key, &Equals<T>)> {
         let in_device = self.by_value.get_key_value(&Key { device, kind, handle });
         in_device.or_else(|| self.by_value.get_key_value(&Key { device: 0, kind, handle }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, device: u64, kind: ObjectKind, handle: u64) -> Option<&Object<T>> {
         self.entry(device, kind, handle).map(|(_, equals)| &equals.oldest)
     }

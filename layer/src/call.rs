@@ -63,10 +63,10 @@ impl Handler for Capture {
                 };
                 let result = match hook {
                     None => {
-                        call.input();
+                        call.write_input();
                         call.next = call.owner().functions().get(name);
                         let result = call.down();
-                        call.output(result)
+                        call.write_output(result)
                     }
                     Some(hook) => call.run_hook(hook),
                 };
@@ -100,8 +100,14 @@ impl Call<'_, '_> {
     }
 
     /// Writes the Input, unless it has been written.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn input(&mut self) {
+        // SAFETY: see above.
+        unsafe { self.write_input() }
+    }
+
+    #[inline(always)]
+    unsafe fn write_input(&mut self) {
         if let Some(stream) = self.log.0.as_mut().filter(|_| !self.has_input) {
             // SAFETY: see above.
             unsafe { stream.input(self.name, self.plan, self.args, || dispatch::facts(self.dispatcher)) };
@@ -110,8 +116,14 @@ impl Call<'_, '_> {
     }
 
     /// Writes the Output, unless it has been written, and gives the result back.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn output(&mut self, result: u64) -> u64 {
+        // SAFETY: see above.
+        unsafe { self.write_output(result) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_output(&mut self, result: u64) -> u64 {
         if let Some(stream) = self.log.0.as_mut().filter(|_| !self.has_output) {
             // SAFETY: see above.
             unsafe {

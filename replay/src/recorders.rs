@@ -21,19 +21,19 @@ use vktape_format::api::abi::Args;
 use vktape_format::api::{Name, args};
 use vktape_format::codec::decode::Arena;
 use vktape_format::file::packet::Tag;
-use vktape_format::read::{Calls, calls_in};
+use vktape_format::read::{Calls, Stretch, calls_in};
 
 /// A run is sent when it has this many bytes; a recorder may be this many runs behind.
 const RUN_BYTES: usize = 48 << 10;
 const BACKLOG: usize = 32;
 const POOLS_KEPT: usize = 4096;
 const MOST_BORROWED: usize = 1024;
-/// A run of fewer bytes than this is not worth waking a thread for.
+/// A run of fewer bytes than this is not worth waking a thread for, nor a stretch worth holding its block.
 const FEW_BYTES: usize = 4 << 10;
 
 enum Entry {
-    /// A call, and where its payload and the calls that follow it end in the run's bytes.
-    Encoded { id: u64, tag: Tag, ends: [usize; 2] },
+    /// A call, and where its payload and the calls that follow it end in the run's bytes. Many are `lent` instead.
+    Encoded { id: u64, tag: Tag, ends: [usize; 2], lent: Option<Stretch> },
     /// One of the borrowed calls, and its result once it is made.
     Decoded { index: usize, task: Task, result: Option<u64> },
 }
@@ -45,6 +45,8 @@ struct Run {
     names: Arc<Vec<Option<Name>>>,
     entries: Vec<Entry>,
     bytes: Vec<u8>,
+    /// Of those bytes and the lent ones.
+    size: usize,
     /// Whether it frees what a pool has recorded, which takes long whatever its size.
     resets: bool,
     failure: Option<Stop>,
@@ -57,8 +59,8 @@ impl Run {
     fn record(&mut self, arena: &mut Arena, post: &Post) -> Result<()> {
         let mut start = 0;
         for entry in &mut self.entries {
-            let (id, tag, [middle, end]) = match entry {
-                &mut Entry::Encoded { id, tag, ends } => (id, tag, ends),
+            let (id, tag, [middle, end], lent) = match entry {
+                Entry::Encoded { id, tag, ends, lent } => (*id, *tag, *ends, lent.take()),
                 Entry::Decoded { task, result, .. } => {
                     // SAFETY: the call is borrowed until this run is back, and a pool's runs all go to one thread.
                     *result = Some(unsafe { task.run(post) });
@@ -67,7 +69,8 @@ impl Run {
             };
             let Some(target) = &self.target else { continue };
             let first = (tag, &self.bytes[std::mem::replace(&mut start, end)..middle]);
-            for (id, (tag, payload)) in (id..).zip(std::iter::once(first).chain(calls_in(&self.bytes[middle..end]))) {
+            let following = lent.as_deref().unwrap_or(&self.bytes[middle..end]);
+            for (id, (tag, payload)) in (id..).zip(std::iter::once(first).chain(calls_in(following))) {
                 let Some(&Some(name)) = self.names.get(usize::from(tag.0)) else { continue };
                 // SAFETY: see `Send`; a pool's runs all go to one thread.
                 let stop = match unsafe { target.record((id, name, payload), false, arena, post) } {
@@ -154,12 +157,15 @@ impl Recorders {
         if run.target.is_none() {
             (run.target, run.names) = (Some(target), self.names.clone());
         }
-        let ends = [calls.payload, calls.following].map(|bytes| {
+        let following = calls.following.as_deref().unwrap_or_default();
+        run.size += calls.payload.len() + following.len();
+        let lent = calls.following.as_ref().filter(|_| following.len() >= FEW_BYTES).cloned();
+        let ends = [calls.payload, if lent.is_some() { &[] } else { following }].map(|bytes| {
             run.bytes.extend_from_slice(bytes);
             run.bytes.len()
         });
-        run.entries.push(Entry::Encoded { id, tag: calls.tag, ends });
-        if run.bytes.len() >= RUN_BYTES {
+        run.entries.push(Entry::Encoded { id, tag: calls.tag, ends, lent });
+        if run.size >= RUN_BYTES {
             self.send(index, post)?;
         }
         Ok(true)
@@ -220,7 +226,7 @@ impl Recorders {
         let mut run = std::mem::replace(&mut self.recorders[index].filling, self.spare.pop().unwrap_or_default());
         let Recorder { inbox, has_sent, .. } = &self.recorders[index];
         let is_worth =
-            run.bytes.len() >= FEW_BYTES || (run.resets && inbox.is_some()) || (*has_sent && !run.entries.is_empty());
+            run.size >= FEW_BYTES || (run.resets && inbox.is_some()) || (*has_sent && !run.entries.is_empty());
         if is_worth && self.recorders[index].inbox.is_none() {
             self.recorders[index].inbox = self.hire(index);
         }
@@ -240,7 +246,7 @@ impl Recorders {
 
     fn recycle(&mut self, mut run: Run) -> Result<()> {
         let failure = run.failure.take();
-        (run.target, run.resets) = (None, false);
+        (run.target, run.size, run.resets) = (None, 0, false);
         for entry in run.entries.drain(..) {
             if let Entry::Decoded { index, result, .. } = entry {
                 self.borrowed[index].0.stage = Stage::Done(result);

@@ -7,7 +7,7 @@ use ash::vk::ObjectType;
 use vktape_driver::Functions;
 use vktape_format::api::{Facts, Name, ObjectKind};
 use vktape_format::codec::decode::{self, Arena, Resolver};
-use vktape_format::codec::{CallPlan, CodecError};
+use vktape_format::codec::{CallPlan, CodecError, Room};
 use vktape_format::objects::Objects;
 
 const COMMAND_BUFFER: ObjectKind = ObjectType::COMMAND_BUFFER.as_raw();
@@ -88,13 +88,39 @@ impl Target {
         arena: &mut Arena,
         post: &Post,
     ) -> Result<(), Refusal> {
+        let ((id, name, payload), mut room) = (call, Room::default());
+        // SAFETY: the caller's promise. The function is this command's, and the decoder has made its arguments.
+        unsafe {
+            let (mut handles, function) = (self.handles(), (*self.functions).get(name));
+            let flat = CallPlan::of(name.command_id()).flat.as_ref();
+            match flat.and_then(|flat| flat.decode(payload, &mut room, &mut handles)) {
+                Some(args) if !(handles.names_nothing || handles.names_stand_in || function.is_null()) => {
+                    Task { id, name, function, args }.run(post);
+                    Ok(())
+                }
+                _ => self.record_any(call, is_strict, arena, post),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn handles(&self) -> Handles<'_> {
+        // SAFETY: the caller promises that the target is valid.
+        let (objects, facts) = unsafe { (&*self.objects, &*self.facts) };
+        Handles { target: self, objects, facts, names_stand_in: false, names_nothing: false }
+    }
+
+    /// [`Self::record`] for a call that is not flat, or has something wrong with it.
+    #[inline(never)]
+    unsafe fn record_any(
+        &self,
+        (id, name, payload): (u64, Name, &[u8]),
+        is_strict: bool,
+        arena: &mut Arena,
+        post: &Post,
+    ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        let ((id, name, payload), objects, functions, facts) =
-            unsafe { (call, &*self.objects, &*self.functions, &*self.facts) };
-        let (mut handles, function) = (
-            Handles { target: self, objects, facts, names_stand_in: false, names_nothing: false },
-            functions.get(name),
-        );
+        let (mut handles, function) = unsafe { (self.handles(), (*self.functions).get(name)) };
         arena.reset();
         let decoded =
             decode::input(CallPlan::of(name.command_id()), payload, arena, &mut handles).map_err(Refusal::Damaged)?;

@@ -47,8 +47,19 @@ pub struct Workers {
     done: (Sender<Done>, Receiver<Done>),
 }
 
+/// Mesa allocates each recorded command. The C library's fast bins give those blocks out again in an order that grows
+/// more random with each frame, the more so as the pools of several captured threads share one heap.
+fn keep_heap_in_order() {
+    #[cfg(target_env = "gnu")]
+    if std::env::var_os("GLIBC_TUNABLES").is_none() {
+        // SAFETY: this setting may be changed at any time.
+        unsafe { libc::mallopt(libc::M_MXFAST, 0) };
+    }
+}
+
 impl Workers {
     pub fn new(limit: usize) -> Self {
+        keep_heap_in_order();
         Self { limit, busy: 0, inboxes: Vec::new(), idle: Vec::new(), done: unbounded() }
     }
 

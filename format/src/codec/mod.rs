@@ -3,11 +3,13 @@
 
 pub mod decode;
 pub mod encode;
+mod flat;
 mod plan;
 mod template;
 pub mod tree;
 pub mod visit;
 
+pub use flat::{FlatPlan, Room};
 pub use plan::CallPlan;
 
 /// Marks what comes next in a chain.
@@ -111,6 +113,7 @@ pub(crate) unsafe fn copy_bytes(from: *const u8, to: *mut u8, length: usize) {
         match length {
             16..=32 => both_ends::<16>(from, to, length),
             8..16 => both_ends::<8>(from, to, length),
+            4..8 => both_ends::<4>(from, to, length),
             33..=64 => both_ends::<32>(from, to, length),
             _ => to.copy_from_nonoverlapping(from, length),
         }

@@ -1,5 +1,6 @@
 //! A table row flattened for speed: runs of bytes to copy, values to patch, and pointers to follow.
 
+use super::FlatPlan;
 use crate::api::{COMMANDS, CommandInfo, Field, Flow, Kind, Len, ObjectKind, Place, STRUCTS, Shape, Site, Type};
 use std::sync::OnceLock;
 
@@ -123,6 +124,7 @@ pub struct CallPlan {
     pub(super) args: Plan,
     pub(super) result_size: usize,
     pub(super) has_outputs: bool,
+    pub flat: Option<FlatPlan>,
 }
 
 impl CallPlan {
@@ -133,7 +135,8 @@ impl CallPlan {
             let info = &COMMANDS[usize::from(command)];
             let args = Plan::of_fields(info.size, info.parameters);
             let has_outputs = args.tails.iter().any(|tail| tail.field.flow != Flow::In);
-            Self { id: command, info, args, result_size: info.returns.map_or(0, Type::size), has_outputs }
+            let (result_size, flat) = (info.returns.map_or(0, Type::size), FlatPlan::of(&args));
+            Self { id: command, info, args, result_size, has_outputs, flat }
         })
     }
 

@@ -1,5 +1,6 @@
 //! Records: the checksummed, and mostly compressed, units that follow the file header.
 
+use super::slot;
 use crate::limits;
 use crate::settings::Compression;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -147,6 +148,7 @@ impl Batch {
         self.scratch.resize(self.scratch.len().max(lz4::block::compress_bound(raw.len()).ok()?), 0);
         match self.compression {
             Compression::None => None,
+            Compression::Lz4 if self.level <= 1 && raw.len() <= slot::SIZE => self.compress_as_stream(raw),
             Compression::Lz4 => {
                 let mode = (self.level > 1).then_some(lz4::block::CompressionMode::HIGHCOMPRESSION(self.level));
                 lz4::block::compress_to_buffer(raw, mode, false, &mut self.scratch).ok()
@@ -157,6 +159,19 @@ impl Batch {
                 }
                 self.zstd.as_mut()?.compress_to_buffer(raw, &mut self.scratch[..]).ok()
             }
+        }
+    }
+
+    /// LZ4 looks for matches of four bytes in a small block, but of five in a stream, whose first block is an ordinary
+    /// one. Four bytes lie between two time stamps, and are not worth a match: calls come out a fifth smaller without.
+    fn compress_as_stream(&mut self, raw: &[u8]) -> Option<usize> {
+        use lz4::liblz4::{LZ4_compress_continue, LZ4_createStream, LZ4_freeStream};
+        // SAFETY: the stream is used only if it was made, and `compress` has made room for the worst case.
+        unsafe {
+            let stream = std::ptr::NonNull::new(LZ4_createStream())?.as_ptr();
+            let size = LZ4_compress_continue(stream, raw.as_ptr(), self.scratch.as_mut_ptr(), raw.len() as i32);
+            LZ4_freeStream(stream);
+            (size > 0).then_some(size as usize)
         }
     }
 

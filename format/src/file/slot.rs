@@ -1,7 +1,8 @@
 //! A journal slot as it lies in the file: a header, then a stretch of one thread's stream.
 
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
 
 pub const SIZE: usize = 64 << 10;
 pub const HEADER_SIZE: usize = 64;
@@ -26,6 +27,16 @@ pub struct SlotHeader {
     pub position: AtomicU64,
     /// The address that the unfinished fragment was about to be copied from.
     pub following: AtomicU64,
+}
+
+impl SlotHeader {
+    /// Makes the unfinished packet visible up to `written`, before the address `following` is read.
+    #[inline]
+    pub(crate) fn publish(&self, written: usize, following: *const u8) {
+        self.following.store(following as u64, Relaxed);
+        self.partial.store(written as u32, Release);
+        compiler_fence(SeqCst);
+    }
 }
 
 /// A copy of a [`SlotHeader`].

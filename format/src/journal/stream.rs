@@ -13,7 +13,6 @@ use crate::file::slot::{CAPACITY, SlotHeader};
 use crate::limits;
 use crate::note::Note;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::compiler_fence;
 
 /// A clock packet, a header and a little payload: with less room than this a packet starts in a new slot.
 const ROOM_TO_START: usize = 64;
@@ -32,7 +31,8 @@ pub struct Stream {
     /// How much of `data` is written, and where the fragment in progress starts.
     used: usize,
     fragment_at: usize,
-    tag: Tag,
+    /// That fragment's tag. Read back in 16 bits, it would wait for every store before it, the driver's too.
+    tag: u32,
     time: u64,
     /// The payload in the earlier fragments of the packet in progress.
     spilled: usize,
@@ -56,7 +56,7 @@ impl Stream {
             data: std::ptr::null_mut(),
             used: 0,
             fragment_at: 0,
-            tag: Tag::NOTE,
+            tag: 0,
             time: 0,
             spilled: 0,
             slot: None,
@@ -87,7 +87,7 @@ impl Stream {
     ///
     /// # Safety
     /// `args` points at the arguments of `name`. A bad pointer among them kills the program and leaves a torn Input.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn input<'f>(&mut self, name: Name, plan: &CallPlan, args: *const u8, facts: impl Fn() -> &'f Facts) {
         self.journal.define_command(name);
         // The background thread's core has had the slot last.
@@ -95,8 +95,16 @@ impl Stream {
             .into_iter()
             .for_each(|ahead| crate::memory::prefetch_to_write(self.data.wrapping_add(self.used + ahead)));
         self.begin(Tag::input(name.0), Clock::now);
-        // SAFETY: the caller's promise.
-        unsafe { encode::input(plan, args, &mut CallSink { stream: self, facts }) };
+        let (header, start) = (self.header(), self.used);
+        let following = |length, address| header.publish(start + length, address);
+        // SAFETY: the caller's promise, and the slot has that room.
+        unsafe {
+            let payload = self.data.add(start);
+            match plan.flat.as_ref().and_then(|flat| flat.encode(args, payload, CAPACITY - start, following)) {
+                Some(length) => self.used += length,
+                None => self.walk(facts, |sink| encode::input(plan, args, sink)),
+            }
+        }
         self.finish();
     }
 
@@ -104,7 +112,7 @@ impl Stream {
     ///
     /// # Safety
     /// `args` points at the arguments of that call, which has just returned `result`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn output<'f>(
         &mut self,
         plan: &CallPlan,
@@ -117,15 +125,22 @@ impl Stream {
         if plan.is_silent() {
             // A call that gives nothing back has waited for no other, so an early stamp cannot put it before one.
             self.begin(tag, Clock::roughly_now);
+            self.finish();
         } else {
             self.begin(tag, Clock::now);
             // SAFETY: the caller's promise.
-            unsafe { encode::output(plan, args, result, &mut CallSink { stream: self, facts }) };
+            self.walk(facts, |sink| unsafe { encode::output(plan, args, result, sink) });
+            self.finish();
         }
-        self.finish();
         if self.noted < self.unknown.len() {
             self.note_unknown_structs();
         }
+    }
+
+    /// Keeps the general encoder out of the code of a flat call.
+    #[inline(never)]
+    fn walk<'f, F: Fn() -> &'f Facts>(&mut self, facts: F, encode: impl FnOnce(&mut CallSink<'_, 'f, F>)) {
+        encode(&mut CallSink { stream: self, facts });
     }
 
     pub fn note(&mut self, note: &Note) {
@@ -181,7 +196,7 @@ impl Stream {
         unsafe { &*self.header }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, tag: Tag, read: impl FnOnce(&Clock) -> u64) {
         if CAPACITY - self.used < ROOM_TO_START {
             self.next_slot();
@@ -204,7 +219,7 @@ impl Stream {
     /// The header says that more follows until the packet is finished, so that a torn packet reads as one.
     #[inline]
     fn open_fragment(&mut self, tag: Tag, step: u16) {
-        (self.tag, self.fragment_at) = (tag, self.used);
+        (self.tag, self.fragment_at) = (tag.0.into(), self.used);
         // SAFETY: the fragment starts inside the slot, with room for its header.
         unsafe {
             self.data
@@ -223,27 +238,19 @@ impl Stream {
     #[inline]
     fn commit_fragment(&mut self, more: bool) {
         let [start @ .., _, _] =
-            Fragment { length: self.fragment_length() as u16, tag: self.tag, more, step: 0 }.encode();
+            Fragment { length: self.fragment_length() as u16, tag: Tag(self.tag as u16), more, step: 0 }.encode();
         // SAFETY: this is the fragment's header, up to its step.
         unsafe { self.data.add(self.fragment_at).cast::<[u8; 4]>().write(start) };
         self.header().committed.store(self.used as u32, Release);
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self) {
         self.commit_fragment(false);
         self.spilled = 0;
         if self.journal.state.load(Relaxed) == CLOSED {
             self.journal.drain(true);
         }
-    }
-
-    /// Makes the unfinished packet visible as far as it is written.
-    #[inline]
-    fn publish(&mut self, following: *const u8) {
-        self.header().following.store(following as u64, Relaxed);
-        self.header().partial.store(self.used as u32, Release);
-        compiler_fence(std::sync::atomic::Ordering::SeqCst);
     }
 
     #[inline]
@@ -271,8 +278,8 @@ impl Stream {
                 self.journal.stop(&std::io::Error::from_raw_os_error(libc::EMSGSIZE));
             }
             self.next_slot();
-            self.open_fragment(self.tag, 0);
-            self.publish(bytes);
+            self.open_fragment(Tag(self.tag as u16), 0);
+            self.header().publish(self.used, bytes);
             if self.slot.is_none() {
                 return;
             }
@@ -329,7 +336,7 @@ impl<'f, F: Fn() -> &'f Facts> Sink for CallSink<'_, 'f, F> {
 
     #[inline]
     fn following(&mut self, address: *const u8) {
-        self.stream.publish(address);
+        self.stream.header().publish(self.stream.used, address);
     }
 
     #[inline]

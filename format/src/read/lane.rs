@@ -1,12 +1,13 @@
 //! One thread's stream on the reader's side: chunks go in, whole packets with their times come out.
 
-use super::source::{Chunk, Spares};
+use super::source::{Chunk, Shared, Spares, Stretch};
 use crate::file::packet::{Fragment, Tag};
 use crate::index::ThreadState;
 use crate::limits;
 use crate::memory::LONGEST_START;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// The packet at the front of a lane.
 #[derive(Clone)]
@@ -30,7 +31,7 @@ pub(super) struct Lane {
     pub calls: u64,
     /// What `first_other_time` last found, until more comes in.
     first_other: u64,
-    chunk: Vec<u8>,
+    chunk: Arc<Shared>,
     at: usize,
     waiting: VecDeque<Vec<u8>>,
     waiting_bytes: usize,
@@ -55,7 +56,7 @@ impl Lane {
             ended: false,
             calls: 0,
             first_other: 0,
-            chunk: Vec::new(),
+            chunk: Arc::new(Shared(Vec::new(), spares.clone())),
             at: 0,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
@@ -148,27 +149,31 @@ impl Lane {
         true
     }
 
-    /// Passes over the whole, `wanted` calls before the time `limit` that have the head's first handle and empty
-    /// Outputs. Gives their number, and their place for [`Self::bytes`].
-    pub fn skip_calls_like_head(&mut self, wanted: &[bool], limit: u64) -> (u64, Range<usize>) {
-        let (handle, start) = (self.payload().first_chunk::<8>().copied(), self.at);
-        let (mut rest, mut time, mut count) = (&self.chunk[start..], self.time, 0);
+    /// Passes over the whole, `wanted` calls before the time `limit` that have empty Outputs, for as long as `each`
+    /// takes them, and gives their number. `each` is given the number so far, the tag and the payload.
+    #[inline(always)]
+    pub fn pass_calls(&mut self, wanted: &[bool], limit: u64, mut each: impl FnMut(u64, Tag, &[u8]) -> bool) -> u64 {
+        let (mut rest, mut time, mut count) = (&self.chunk[self.at..], self.time, 0);
         while let Some(input @ Fragment { more: false, .. }) = Fragment::parse(rest)
             && wanted.get(usize::from(input.tag.0)) == Some(&true)
             && time.saturating_add(input.step.into()) < limit
             && let Some((payload, after)) = rest[Fragment::SIZE..].split_at_checked(input.length.into())
-            && payload.first_chunk() == handle.as_ref()
             && let Some(Fragment { length: 0, tag: Tag::OUTPUT, more: false, step }) = Fragment::parse(after)
+            && each(count, input.tag, payload)
         {
+            crate::memory::prefetch(after.as_ptr().wrapping_add(1024));
             (rest, count) = (&after[Fragment::SIZE..], count + 1);
             time = time.saturating_add(u64::from(input.step) + u64::from(step));
         }
         (self.at, self.time) = (self.chunk.len() - rest.len(), time);
-        (count, start..self.at)
+        count
     }
 
-    pub fn bytes(&self, place: Range<usize>) -> &[u8] {
-        &self.chunk[place]
+    /// [`Self::pass_calls`] for those that have the head's first handle. Gives them too, if there are any.
+    pub fn pass_calls_like_head(&mut self, wanted: &[bool], limit: u64) -> (u64, Option<Stretch>) {
+        let (handle, start) = (self.payload().first_chunk::<8>().copied(), self.at);
+        let count = self.pass_calls(wanted, limit, |_, _, payload| payload.first_chunk() == handle.as_ref());
+        (count, (count > 0).then(|| Stretch(self.chunk.clone(), start..self.at)))
     }
 
     /// The time of the first packet at hand that is not part of a call with one of the `wanted` tags.
@@ -229,7 +234,7 @@ impl Lane {
         }
         loop {
             if self.at == self.chunk.len() {
-                self.spares.give(std::mem::replace(&mut self.chunk, self.waiting.pop_front().unwrap_or_default()));
+                self.chunk = Arc::new(Shared(self.waiting.pop_front().unwrap_or_default(), self.spares.clone()));
                 self.at = 0;
                 self.waiting_bytes -= self.chunk.len();
             }

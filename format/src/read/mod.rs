@@ -12,6 +12,7 @@ pub(crate) mod source;
 
 pub use ending::{Ending, signal_name, stop_reason};
 pub use runs::{Calls, calls_in};
+pub use source::Stretch;
 
 use crate::file::Start;
 use crate::file::header::Header;

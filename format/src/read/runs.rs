@@ -1,5 +1,6 @@
 //! Quick ways through runs of calls whose Outputs are of no interest.
 
+use super::source::Stretch;
 use super::{Packet, Reader};
 use crate::Damage;
 use crate::file::packet::{Fragment, Tag};
@@ -11,12 +12,12 @@ pub struct Calls<'a> {
     pub tag: Tag,
     pub payload: &'a [u8],
     /// The calls right after it that have the same first handle, for [`calls_in`].
-    pub following: &'a [u8],
+    pub following: Option<Stretch>,
 }
 
 impl<'a> From<&Packet<'a>> for Calls<'a> {
     fn from(input: &Packet<'a>) -> Self {
-        Self { thread: input.thread, tag: input.tag, payload: input.payload, following: &[] }
+        Self { thread: input.thread, tag: input.tag, payload: input.payload, following: None }
     }
 }
 
@@ -27,6 +28,7 @@ pub fn calls_in(mut following: &[u8]) -> impl Iterator<Item = (Tag, &[u8])> {
         let Fragment { length, tag, .. } = Fragment::parse(following)?;
         let (payload, rest) = following[Fragment::SIZE..].split_at_checked(length.into())?;
         following = rest.get(Fragment::SIZE..)?;
+        crate::memory::prefetch(rest.as_ptr().wrapping_add(512));
         Some((tag, payload))
     })
 }
@@ -41,9 +43,10 @@ impl Reader {
         mut each: impl FnMut(u64, u32, Tag, &[u8]) -> bool,
     ) -> Result<(), Damage> {
         // Enough for the caller to show progress now and then.
-        const MOST: usize = 1 << 20;
+        const MOST: u64 = 1 << 20;
         let is_wanted = |tag: u16| wanted.get(usize::from(tag)) == Some(&true);
-        for _ in 0..MOST {
+        let enough = self.calls + MOST;
+        while self.calls < enough {
             let Some(index) = self.next_lane().map_err(|what| self.give_up(what))? else { break };
             let lane = &mut self.lanes[index];
             match lane.head.as_ref().filter(|head| !head.torn).map(|head| head.tag) {
@@ -52,6 +55,15 @@ impl Reader {
                     self.calls += 1;
                     lane.calls += 1;
                     lane.open_call = (!lane.skip_empty_output()).then_some((self.calls, tag.0));
+                    // Until another thread has its turn, there is nothing to merge.
+                    let limit = self.turns.peek().map_or(self.watermark, |next| next.0.0);
+                    if lane.open_call.is_none() && limit > self.floor {
+                        let (first, thread) = (self.calls + 1, lane.thread);
+                        let count = lane
+                            .pass_calls(wanted, limit, |count, tag, payload| each(first + count, thread, tag, payload));
+                        self.calls += count;
+                        lane.calls += count;
+                    }
                 }
                 _ => {
                     self.is_put_back = true;
@@ -86,9 +98,8 @@ impl Reader {
                 } else {
                     let has_returned = lane.skip_empty_output();
                     let (count, following) =
-                        if has_returned { lane.skip_calls_like_head(wanted, limit) } else { (0, 0..0) };
-                    let (payload, following) = (lane.payload(), lane.bytes(following));
-                    each(lane.calls + 1, Calls { thread: lane.thread, tag, payload, following })?;
+                        if has_returned { lane.pass_calls_like_head(wanted, limit) } else { (0, None) };
+                    each(lane.calls + 1, Calls { thread: lane.thread, tag, payload: lane.payload(), following })?;
                     self.calls += 1 + count;
                     lane.calls += 1 + count;
                     lane.open_call = (!has_returned).then_some((self.calls, tag.0));

@@ -12,7 +12,9 @@ use crate::schema::Definition;
 use crate::{Damage, TraceError, limits};
 use std::fs::File;
 use std::io;
+use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 pub(crate) enum Bytes {
     File(File),
@@ -85,6 +87,37 @@ impl Spares {
         buffer.reserve_exact(length.saturating_sub(buffer.len()));
         buffer.resize(length, 0);
         buffer
+    }
+}
+
+/// A chunk that goes back to the spares when the lane and every [`Stretch`] of it are done with it.
+pub(super) struct Shared(pub Vec<u8>, pub Spares);
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.1.give(std::mem::take(&mut self.0));
+    }
+}
+
+impl Deref for Shared {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Part of a thread's stream that another thread can read without a copy. It keeps its whole block in memory.
+#[derive(Clone)]
+pub struct Stretch(pub(super) Arc<Shared>, pub(super) Range<usize>);
+
+impl Deref for Stretch {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0[self.1.clone()]
     }
 }
 
@@ -175,7 +208,7 @@ pub(crate) struct Source {
     pub offset: u64,
     schema_bytes: usize,
     slots: Vec<u64>,
-    journal_records: Vec<std::ops::Range<u64>>,
+    journal_records: Vec<Range<u64>>,
     pub spares: Spares,
     /// Once the records are used up: the journal's slots that are still to give, last first.
     journal: Option<Vec<(u64, SlotState)>>,
@@ -280,7 +313,7 @@ impl Source {
 
     /// The upload at `place`, as one of this thread's.
     fn repeated(&self, place: u64, thread: u32) -> Result<Packed, String> {
-        let past = |offset: u64, journal: &std::ops::Range<u64>| {
+        let past = |offset: u64, journal: &Range<u64>| {
             if journal.start <= offset { offset.saturating_add(journal.end - journal.start) } else { offset }
         };
         let offset = self.journal_records.iter().fold(place, past);

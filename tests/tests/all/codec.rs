@@ -8,7 +8,7 @@ use vktape_format::api::abi::{Args, Ptr};
 use vktape_format::api::{COMMANDS, Facts, Name, ObjectKind, args};
 use vktape_format::codec::decode::{self, Arena, Resolver};
 use vktape_format::codec::tree::Node;
-use vktape_format::codec::{CallPlan, encode};
+use vktape_format::codec::{CallPlan, Room, encode};
 use vktape_format::schema::Schema;
 
 /// Leaves handles as they are.
@@ -67,6 +67,55 @@ impl seeded::Source for Source {
 
     fn unseen(&self) -> &Unseen {
         &self.unseen
+    }
+}
+
+/// Changes every handle, in a way that shows what it was taken for.
+struct Marked<'a>(&'a Facts);
+
+impl Resolver for Marked<'_> {
+    fn resolve(&mut self, kind: ObjectKind, captured: u64, junk: bool) -> u64 {
+        !captured ^ (kind as u64) << 1 ^ u64::from(junk)
+    }
+
+    fn facts(&self) -> &Facts {
+        self.0
+    }
+}
+
+#[test]
+fn the_short_way_through_a_flat_call_agrees_with_the_general_one() {
+    let (source, mut random) = (Source::new(), fastrand::Rng::with_seed(6));
+    let facts = &source.facts;
+    let usual = [args::vkCmdDraw::ID, args::vkCmdPushConstants::ID, args::vkCmdBindDescriptorSets::ID];
+    assert!(usual.into_iter().all(|command| CallPlan::of(command).flat.is_some()));
+    for (command, info) in (0..).zip(&COMMANDS) {
+        let plan = CallPlan::of(command);
+        for flat in plan.flat.iter().cycle().take(20) {
+            let (args, mut general) = (seeded::call(command, source.number(), &source), encode::Buffer::new(facts));
+            // SAFETY: the arguments are consistent, each buffer has the stated room, and both decoders give arguments.
+            unsafe {
+                encode::input(plan, args, &mut general);
+                let (bytes, mut short) = (general.bytes, vec![0; 1 << 16]);
+                assert_eq!(flat.encode(args, short.as_mut_ptr(), bytes.len() - 1, |_, _| {}), None, "{}", info.name);
+                assert!(short[bytes.len() - 1..][..64] == [0; 64], "{} overran its room", info.name);
+                let length = flat.encode(args, short.as_mut_ptr(), short.len(), |_, _| {}).expect(info.name);
+                assert_eq!(short[..length], bytes, "{}", info.name);
+
+                let mut changed = bytes.clone();
+                changed[random.usize(..bytes.len())] = random.u8(..3);
+                for payload in [&bytes[..], &changed, &bytes[..length - 1], &short[..=length]] {
+                    let (mut room, arena) = (Room::default(), Arena::default());
+                    let described = |args: *mut u8| describe::inputs(command, args, facts);
+                    let quick = flat.decode(payload, &mut room, &mut Marked(facts)).map(described);
+                    let slow =
+                        decode::input(plan, payload, &arena, &mut Marked(facts)).map(|call| described(call.args));
+                    assert_eq!(quick.is_some(), slow.is_ok(), "{}", info.name);
+                    let difference = quick.zip(slow.ok()).and_then(|(quick, slow)| describe::difference(&slow, &quick));
+                    assert_eq!(difference, None, "{}", info.name);
+                }
+            }
+        }
     }
 }
 
