@@ -20,6 +20,7 @@ compile_error!("vktape needs 64-bit little-endian Linux");
 
 pub mod actions;
 pub mod api;
+pub mod backlog;
 pub mod calls;
 pub mod codec;
 pub mod compare;

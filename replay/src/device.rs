@@ -12,7 +12,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use vktape_driver::Gpu;
 use vktape_driver::addresses::Addressing;
-use vktape_format::api::{Facts, find_in_chain};
+use vktape_format::api::abi::Ptr;
+use vktape_format::api::{Facts, args, find_in_chain};
 
 pub struct Queue {
     pub handle: vk::Queue,
@@ -104,6 +105,18 @@ impl Device {
             vk::SubmitInfo::default().wait_semaphores(waits).wait_dst_stage_mask(&stages).signal_semaphores(signals);
         // SAFETY: the caller's promise.
         Ok(unsafe { self.gpu.device.queue_submit(queue, &[batch], fence) }?)
+    }
+
+    /// Signals a timeline semaphore from the host.
+    ///
+    /// # Safety
+    /// It is alive and below the value, and no pending signal is.
+    pub unsafe fn signal(&mut self, semaphore: u64, value: u64) -> Result<()> {
+        self.signals.signal_now(semaphore, value);
+        let info = vk::SemaphoreSignalInfo::default().semaphore(vk::Semaphore::from_raw(semaphore)).value(value);
+        let signal = args::vkSignalSemaphore { device: self.gpu.handle(), pSignalInfo: Ptr::to(&info) };
+        // SAFETY: the caller's promise.
+        Ok(unsafe { self.gpu.functions.run(signal) }?)
     }
 
     /// For a device that the program has waited for.

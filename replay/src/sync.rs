@@ -5,7 +5,8 @@ use foldhash::{HashMap, HashSet};
 use std::cell::Cell;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
-use vktape_driver::submits::SemaphoreUse;
+use vktape_driver::submits::{Batch, SemaphoreUse};
+use vktape_format::backlog::Backlog;
 
 /// The highest value that a timeline semaphore will reach; for a fence or a binary semaphore, whether it will be
 /// signalled. Objects that share a payload share one.
@@ -52,6 +53,8 @@ pub struct Signals {
     pub semaphores: HashMap<u64, Signal>,
     /// Submitted waits for timeline values that nothing has promised yet.
     pub dangling: Vec<(u64, u64)>,
+    /// Those, and the waits whose promise is made by work that is itself held up.
+    pub backlog: Backlog,
     /// The events that each command buffer waits for the host to set, and those that submitted work waits for.
     pub host_waits: HashMap<u64, Vec<u64>>,
     pub awaited_events: HashSet<u64>,
@@ -99,6 +102,24 @@ impl Signals {
         self.drop_answered_waits();
     }
 
+    pub fn submit(&mut self, queue: u64, batch: &Batch, stopgaps: &mut Stopgaps) {
+        for &wait in &batch.waits {
+            self.submit_wait(wait, stopgaps);
+            if self.semaphore(wait.semaphore).is_external {
+                self.backlog.forget(wait.semaphore);
+            }
+        }
+        batch.signals.iter().for_each(|&signal| self.submit_signal(signal, stopgaps));
+        let point = |own: &SemaphoreUse| (own.semaphore, own.value);
+        self.backlog.submit(queue, batch.waits.iter().map(point), batch.signals.iter().map(point));
+    }
+
+    /// For a signal by the host.
+    pub fn signal_now(&mut self, semaphore: u64, value: u64) {
+        self.semaphore(semaphore).raise(value);
+        self.backlog.signal((semaphore, value));
+    }
+
     pub fn submit_commands(&mut self, commands: u64) {
         let awaited = self.host_waits.get(&commands).into_iter().flatten();
         self.awaited_events.extend(awaited.filter(|event| !self.set_events.contains(event)));
@@ -127,6 +148,6 @@ impl Signals {
     /// Whether some submitted work waits for a call that is still to come.
     pub fn is_gated(&mut self) -> bool {
         self.drop_answered_waits();
-        !self.dangling.is_empty() || !self.awaited_events.is_empty()
+        !self.dangling.is_empty() || !self.backlog.is_empty() || !self.awaited_events.is_empty()
     }
 }

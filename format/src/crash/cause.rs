@@ -65,6 +65,9 @@ pub(super) fn judge(report: &Report) -> (Cause, Vec<u64>) {
         _ if report.summary.damage.is_some() => return (Cause::Unknown, Vec::new()),
         Ending::Stopped(_) | Ending::Unknown => return (Cause::Unknown, Vec::new()),
         Ending::Exited(_) => return (Cause::None, Vec::new()),
+        _ if report.summary.dropped.last().is_some_and(|gap| gap.last_frame.is_none()) => {
+            return (Cause::Unknown, Vec::new());
+        }
         Ending::Signal(signal) if is_fault(signal) => [libc::SIGSEGV, libc::SIGBUS].contains(&signal.into()),
         Ending::Signal(_) | Ending::Running => return (Cause::Interrupted, Vec::new()),
         Ending::Vanished => true,

@@ -5,6 +5,7 @@ use super::flight::Flight;
 use super::history::History;
 use super::{Fault, Loss, Report, Stall, cause};
 use crate::calls::{Call, Calls};
+use crate::file::packet::Tag;
 use crate::note::{Breadcrumb, Note};
 use crate::summary::Summary;
 use crate::{Damage, Packet, PacketKind, Reader};
@@ -48,6 +49,9 @@ pub(super) fn read(mut reader: Reader, progress: &mut dyn FnMut(u64, u64)) -> Re
 impl State {
     fn observe(&mut self, packet: &Packet) -> Result<(), Damage> {
         let Some(step) = self.calls.observe(packet)? else {
+            if packet.tag == Tag::CUT && self.loss.is_none() {
+                (self.flight, self.addresses) = Default::default();
+            }
             if packet.kind == PacketKind::Note {
                 Note::from_bytes(packet.payload).into_iter().for_each(|note| self.note(note));
             }

@@ -215,7 +215,7 @@ impl State {
         let names = Names { objects: &self.tracker.objects, device: self.tracker.device() };
         let mut command_buffers = Vec::new();
         for batch in crate::submits::batches(arguments) {
-            self.signals.submit(&batch, names);
+            self.signals.submit(arguments["queue"].number(), &batch, names);
             command_buffers
                 .extend(batch.command_buffers.iter().map(|&own| names.find(Kind::COMMAND_BUFFER.as_raw(), own)));
         }

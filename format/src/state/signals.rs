@@ -1,6 +1,7 @@
 //! Fences, semaphores, events and queries, as they will be once all submitted work is done.
 
 use super::Names;
+use crate::backlog::Backlog;
 use crate::codec::tree::Node;
 use crate::intervals::Intervals;
 use crate::snapshot::Restore;
@@ -30,8 +31,9 @@ pub(super) struct Signals {
     fences: HashMap<u64, bool>,
     semaphores: HashMap<u64, Semaphore>,
     set_events: HashSet<u64>,
-    /// The timeline values and the events that submitted work waits for, and that nothing has promised yet.
-    awaited: HashMap<u64, u64>,
+    /// The events that submitted work waits for, and that nothing has set yet.
+    awaited: HashSet<u64>,
+    backlog: Backlog,
     pub pools: HashMap<u64, Pool>,
 }
 
@@ -43,6 +45,9 @@ impl Signals {
                 let kind = info.chained("VkSemaphoreTypeCreateInfo");
                 let is_timeline = kind["semaphoreType"].number() != 0;
                 let value = if is_timeline { kind["initialValue"].number() } else { 0 };
+                if is_timeline {
+                    self.backlog.add_timeline(id, value);
+                }
                 self.semaphores.insert(id, Semaphore { is_timeline, value, is_shared: false });
             }
             _ => {
@@ -61,48 +66,48 @@ impl Signals {
 
     pub fn forget(&mut self, id: u64) {
         self.fences.remove(&id);
-        self.semaphores.remove(&id);
+        self.semaphores.remove(&id).inspect(|_| self.backlog.forget(id));
         self.set_events.remove(&id);
         self.awaited.remove(&id);
         self.pools.remove(&id);
     }
 
     pub fn is_gated(&self) -> bool {
-        !self.awaited.is_empty()
+        !self.awaited.is_empty() || !self.backlog.is_empty()
     }
 
     pub fn share(&mut self, semaphore: u64) {
         self.semaphores.entry(semaphore).and_modify(|own| own.is_shared = true);
-        self.awaited.remove(&semaphore);
+        self.backlog.forget(semaphore);
     }
 
     fn wait(&mut self, id: u64, value: u64) {
         match self.semaphores.get_mut(&id) {
             Some(own) if !own.is_timeline => own.value = 0,
             Some(own) if value > own.value && own.is_shared => own.value = value,
-            Some(own) if value > own.value => {
-                let awaited = self.awaited.entry(id).or_default();
-                *awaited = value.max(*awaited);
-            }
             _ => {}
         }
     }
 
     fn signal(&mut self, id: u64, value: u64) {
         self.semaphores.entry(id).and_modify(|own| own.value = own.value.max(if own.is_timeline { value } else { 1 }));
-        if self.awaited.get(&id).is_some_and(|&awaited| awaited <= value) {
-            self.awaited.remove(&id);
-        }
+    }
+
+    fn signal_now(&mut self, id: u64, value: u64) {
+        self.signal(id, value);
+        self.backlog.signal((id, value));
     }
 
     pub fn signal_fence(&mut self, fence: u64) {
         self.fences.entry(fence).and_modify(|is_signalled| *is_signalled = true);
     }
 
-    pub fn submit(&mut self, batch: &Batch, names: Names) {
-        let id = |semaphore| names.find(Kind::SEMAPHORE.as_raw(), semaphore);
-        batch.waits.iter().for_each(|&(semaphore, value)| self.wait(id(semaphore), value));
-        batch.signals.iter().for_each(|&(semaphore, value)| self.signal(id(semaphore), value));
+    pub fn submit(&mut self, queue: u64, batch: &Batch, names: Names) {
+        let by_id = |&(semaphore, value): &(u64, u64)| (names.find(Kind::SEMAPHORE.as_raw(), semaphore), value);
+        let (waits, signals) = (batch.waits.iter().map(by_id), batch.signals.iter().map(by_id));
+        waits.clone().for_each(|(id, value)| self.wait(id, value));
+        signals.clone().for_each(|(id, value)| self.signal(id, value));
+        self.backlog.submit(queue, waits, signals);
     }
 
     pub fn acquire(&mut self, semaphore: u64, fence: u64) {
@@ -127,7 +132,7 @@ impl Signals {
     }
 
     pub fn await_event(&mut self, event: u64) {
-        self.awaited.extend((event != 0 && !self.set_events.contains(&event)).then_some((event, 1)));
+        self.awaited.extend((event != 0 && !self.set_events.contains(&event)).then_some(event));
     }
 
     pub fn reset_queries(&mut self, pool: u64, range: Range<u64>) {
@@ -142,7 +147,7 @@ impl Signals {
             "vkSetEvent" | "vkResetEvent" => self.set_event(names.id(&arguments()["event"]), command == "vkSetEvent"),
             "vkSignalSemaphore" => {
                 let info = &arguments()["pSignalInfo"];
-                self.signal(names.id(&info["semaphore"]), info["value"].number());
+                self.signal_now(names.id(&info["semaphore"]), info["value"].number());
             }
             "vkResetQueryPool" => {
                 let arguments = arguments();
@@ -172,7 +177,7 @@ impl Signals {
         let id = |kind: Kind, handle| names.find(kind.as_raw(), handle);
         match *what {
             Restore::Fence { fence, is_signalled } => drop(self.fences.insert(id(Kind::FENCE, fence), is_signalled)),
-            Restore::Semaphore { semaphore, value } => self.signal(id(Kind::SEMAPHORE, semaphore), value),
+            Restore::Semaphore { semaphore, value } => self.signal_now(id(Kind::SEMAPHORE, semaphore), value),
             Restore::SetEvent { event } => self.set_event(id(Kind::EVENT, event), true),
             Restore::Queries { pool, ref states, .. } => {
                 let pool = id(Kind::QUERY_POOL, pool);

@@ -7,10 +7,7 @@ use crate::world::World;
 use ash::vk::{self, Handle};
 use foldhash::HashMap;
 use vktape_driver::contents::{LaidOut, Mover, Piece};
-use vktape_driver::submits::SemaphoreUse;
 use vktape_format::Packet;
-use vktape_format::api::abi::Ptr;
-use vktape_format::api::args;
 use vktape_format::note::Note;
 use vktape_format::snapshot::{ImageShape, LayoutRun, Restore};
 
@@ -112,25 +109,18 @@ unsafe fn set_fence(device: &mut Device, fence: u64, is_signalled: bool) -> Resu
 }
 
 /// Does nothing to one that has got that far.
-///
-/// # Safety
-/// The semaphore is alive, and no worker is using a queue.
-pub unsafe fn signal_semaphore(device: &mut Device, semaphore: u64, value: u64) -> Result<()> {
-    let (own, handle) = (device.signals.semaphore(semaphore), vk::Semaphore::from_raw(semaphore));
-    let is_timeline = own.is_timeline;
-    if own.promise.get() >= if is_timeline { value } else { 1 } {
-        return Ok(());
-    }
-    own.is_borrowed |= !is_timeline;
-    device.signals.submit_signal(SemaphoreUse { semaphore, value, is_whole: true }, &mut Default::default());
-    let info = vk::SemaphoreSignalInfo::default().semaphore(handle).value(value);
-    let signal = args::vkSignalSemaphore { device: device.gpu.handle(), pSignalInfo: Ptr::to(&info) };
-    // SAFETY: the caller's promise.
+unsafe fn signal_semaphore(device: &mut Device, semaphore: u64, value: u64) -> Result<()> {
+    let own = device.signals.semaphore(semaphore);
+    // SAFETY: the semaphore is alive, and no call is running.
     unsafe {
-        if is_timeline {
-            Ok(device.gpu.functions.run(signal)?)
-        } else {
-            device.pass(0, &[], &[handle], vk::Fence::null())
+        match (own.is_timeline, own.promise.get()) {
+            (true, reached) if reached < value => device.signal(semaphore, value),
+            (false, 0) => {
+                own.raise(1);
+                own.is_borrowed = true;
+                device.pass(0, &[], &[vk::Semaphore::from_raw(semaphore)], vk::Fence::null())
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -18,10 +18,7 @@ pub unsafe fn submit(context: &mut Context) -> Result<Next> {
         if device.opaque.has_work() {
             opaque::prepare(context.world, device, submit.command_buffers())?;
         }
-        for batch in &submit.batches {
-            batch.waits.iter().for_each(|&wait| device.signals.submit_wait(wait, &mut stopgaps));
-            batch.signals.iter().for_each(|&signal| device.signals.submit_signal(signal, &mut stopgaps));
-        }
+        submit.batches.iter().for_each(|batch| device.signals.submit(submit.queue, batch, &mut stopgaps));
         for commands in submit.command_buffers() {
             device.signals.submit_commands(commands);
             device.attachments.submit(commands);
@@ -123,7 +120,7 @@ pub unsafe fn signal(context: &mut Context) -> Result<Next> {
             }
             _ => {
                 let info: &vk::SemaphoreSignalInfo = call.args::<args::vkSignalSemaphore>().pSignalInfo.get();
-                signals.semaphore(info.semaphore.as_raw()).raise(info.value);
+                signals.signal_now(info.semaphore.as_raw(), info.value);
             }
         }
     }
@@ -159,6 +156,7 @@ pub unsafe fn created(context: &mut Context) -> Result<()> {
                 if let Some(timeline) = kind.filter(|kind| kind.semaphore_type == vk::SemaphoreType::TIMELINE) {
                     made.is_timeline = true;
                     made.raise(timeline.initial_value);
+                    signals.backlog.add_timeline(*given.pSemaphore.get(), timeline.initial_value);
                 }
                 signals.semaphores.insert(*given.pSemaphore.get(), made);
             }
@@ -171,11 +169,11 @@ pub unsafe fn destroy(context: &mut Context) -> Result<Next> {
     let (call, signals) = (&*context.call, &mut context.device.signals);
     if call.is::<args::vkDestroyFence>() {
         signals.fences.remove(&{ call.args::<args::vkDestroyFence>().fence });
-    } else if signals
-        .semaphores
-        .remove(&{ call.args::<args::vkDestroySemaphore>().semaphore })
-        .is_some_and(|gone| gone.is_borrowed)
-    {
+        return Ok(Next::Driver);
+    }
+    let semaphore = call.args::<args::vkDestroySemaphore>().semaphore;
+    signals.backlog.forget(semaphore);
+    if signals.semaphores.remove(&semaphore).is_some_and(|gone| gone.is_borrowed) {
         // SAFETY: this call runs at its Output, where no worker is using a queue.
         unsafe { context.device.catch_up() }?;
     }

@@ -29,9 +29,14 @@ unsafe fn release_work(device: &mut Device) -> Result<()> {
             device.signals.note_event(event, true);
             device.gpu.device.set_event(vk::Event::from_raw(event))?;
         }
-        let waits = device.signals.dangling.clone();
-        waits.into_iter().try_for_each(|(semaphore, value)| restore::signal_semaphore(device, semaphore, value))
+        while device.signals.is_gated()
+            && let Some((semaphore, value)) =
+                device.signals.backlog.first_unmet().or(device.signals.dangling.first().copied())
+        {
+            device.signal(semaphore, value)?;
+        }
     }
+    Ok(())
 }
 
 /// No call is running or held.

@@ -15,8 +15,6 @@ unsafe fn signal_from_outside(device: &mut Device, semaphore: u64, value: u64) -
     if own.is_external && own.promise.get() < value {
         let (semaphores, promised) = ([vk::Semaphore::from_raw(semaphore)], [own.promise.get()]);
         let earlier = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&promised);
-        let info = vk::SemaphoreSignalInfo::default().semaphore(semaphores[0]).value(value);
-        own.raise(value);
         // SAFETY: the semaphore is a live timeline, and the value must not overtake one that is pending.
         unsafe {
             device.gpu.functions.call(args::vkWaitSemaphores {
@@ -24,7 +22,7 @@ unsafe fn signal_from_outside(device: &mut Device, semaphore: u64, value: u64) -
                 timeout: PATIENCE_NS,
                 pWaitInfo: Ptr::to(&earlier),
             });
-            device.gpu.functions.run(args::vkSignalSemaphore { device: handle, pSignalInfo: Ptr::to(&info) })?;
+            device.signal(semaphore, value)?;
         }
     }
     Ok(())

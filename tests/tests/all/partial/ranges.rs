@@ -86,6 +86,19 @@ fn a_cut_waits_for_work_that_the_host_has_yet_to_release() {
     Rig::both_lavapipes().for_each(|rig| ends_right_from_the_middle(&rig, "released-late"));
 }
 
+/// The work also signals the timeline that it waits for, which must not be taken for its release.
+#[test]
+fn nothing_waits_for_work_that_is_held_up_by_its_own_timeline() {
+    let rig = Rig::lavapipe();
+    rig.capture("--checksums --frames 3-", "programs wait-before-submit").exits(0);
+    rig.replays_picture("--verify");
+    rig.run("vktape capture --checksums -o whole -- programs wait-before-submit").exits(0);
+    rig.run("vktape replay whole --sync --watchdog 20").exits(0);
+    rig.run("vktape replay whole --quit-after-frame 2 --loop 2 --watchdog 20").exits(0);
+    rig.run("vktape trim whole --frames 3- --always-snapshot -o trace").exits(0);
+    rig.replays_picture("--verify");
+}
+
 #[test]
 fn descriptor_sets_survive_a_cut() {
     ["odd-template", "inline-uniform-block", "push-template"]
@@ -123,6 +136,18 @@ fn a_trimmed_trace_keeps_its_crash_and_can_be_reduced() {
     let rig = rig.fault("crash:vkQueueSubmit,submitCount=1,nth=4");
     rig.run("vktape reduce trace -o small").exits(0);
     rig.run("vktape replay small").exits(3).says("vkQueueSubmit");
+}
+
+#[test]
+fn a_crash_after_the_range_is_not_blamed_on_it() {
+    let rig = Rig::lavapipe().fault("crash:vkGetEventStatus,nth=15");
+    rig.capture("--checksums --frames 8-9", "programs feedback").exits(128 + libc::SIGSEGV);
+    let report = rig.run("vktape crash trace --json").exits(0).json();
+    assert_eq!(
+        (&report["cause"]["kind"], &report["unfinished"], &report["in_flight"]),
+        (&json!("unknown"), &json!([]), &json!([]))
+    );
+    rig.run("vktape replay trace --verify").exits(0);
 }
 
 #[test]
