@@ -12,6 +12,7 @@ use vktape_format::filter::{self, Filter, Selection};
 use vktape_format::ranges::Ranges;
 use vktape_json::draws::draws as list_draws;
 use vktape_json::dump::{self, DumpError};
+use vktape_json::perfetto;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -19,6 +20,8 @@ enum Format {
     Text,
     /// A JSON object a packet, with every value
     Jsonl,
+    /// A timeline for ui.perfetto.dev, with flows for the links
+    Perfetto,
 }
 
 #[derive(clap::Args)]
@@ -53,10 +56,6 @@ pub fn run(arguments: Arguments) -> Outcome {
     let mut reader = open_trace(&file)?;
     let filter = Filter { frames: frames.clone(), threads: thread, calls: call, objects: object };
     let selection = Selection::new(filter, || open_trace(&file), &mut Progress::new("Searching").into_fn())?;
-    let format = match format {
-        Format::Text => dump::Format::Text,
-        Format::Jsonl => dump::Format::JsonLines,
-    };
     // The standard library's handle would search every write for its last newline.
     let mut out = match io::stdout().as_fd().try_clone_to_owned() {
         Ok(descriptor) => File::from(descriptor),
@@ -64,9 +63,19 @@ pub fn run(arguments: Arguments) -> Outcome {
     };
     let outcome = {
         let mut progress = progress_beside(&out).into_fn();
-        match draws {
-            true => list_draws(&mut reader, selection, format == dump::Format::JsonLines, &mut out, &mut progress),
-            false => dump::dump(&mut reader, selection, format, &mut out, &mut progress),
+        match (format, draws) {
+            (Format::Perfetto, true) => {
+                return Err(Failure::new("--draws is a list, in text or jsonl; a timeline has no place for it"));
+            }
+            (Format::Perfetto, _) if io::IsTerminal::is_terminal(&out) => {
+                return Err(Failure::new("a Perfetto trace is not text; send it to a file, as with > out.pftrace"));
+            }
+            (Format::Perfetto, _) => {
+                perfetto::dump(&mut reader, open_trace(&file)?, selection, &mut out, &mut progress)
+            }
+            (_, true) => list_draws(&mut reader, selection, matches!(format, Format::Jsonl), &mut out, &mut progress),
+            (Format::Text, _) => dump::dump(&mut reader, selection, dump::Format::Text, &mut out, &mut progress),
+            (Format::Jsonl, _) => dump::dump(&mut reader, selection, dump::Format::JsonLines, &mut out, &mut progress),
         }
     };
     match outcome {

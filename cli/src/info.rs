@@ -4,8 +4,7 @@ use crate::message::{print, print_with};
 use crate::progress::Progress;
 use crate::status::{Outcome, open_trace};
 use std::path::PathBuf;
-use vktape_format::summary::Summary;
-use vktape_json::info;
+use vktape_json::info::{self, Info};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,13 +13,12 @@ pub struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Read and check every block of a large trace too, instead of trusting its stored totals
+    /// Read and check every block of a large trace too, for its statistics and instead of trusting its stored totals
     #[arg(long)]
     check: bool,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let summarize = if arguments.check { Summary::of } else { Summary::quick };
-    let summary = summarize(&mut open_trace(&arguments.file)?, &mut Progress::new("Reading").into_fn());
-    if arguments.json { print_with(|out| info::json(&summary, out)) } else { print(info::text(&summary)) }
+    let info = Info::read(&mut open_trace(&arguments.file)?, arguments.check, &mut Progress::new("Reading").into_fn());
+    if arguments.json { print_with(|out| info::json(&info, out)) } else { print(info::text(&info)) }
 }

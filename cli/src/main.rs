@@ -18,6 +18,7 @@ mod replay;
 mod status;
 mod test;
 mod trim;
+mod view;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -36,6 +37,8 @@ enum Command {
     Info(info::Arguments),
     /// Print a trace's calls
     Dump(dump::Arguments),
+    /// Explore traces as a timeline in the browser
+    View(view::Arguments),
     /// Explain how a trace's program died
     Crash(crash::Arguments),
     /// Find where two traces differ, or where two drivers do on one trace
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => replay::run(arguments),
         Command::Info(arguments) => info::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
+        Command::View(arguments) => view::run(arguments),
         Command::Crash(arguments) => crash::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Extract(arguments) => extract::run(arguments),

@@ -163,6 +163,11 @@ impl Calls {
         Ok(Some(Step { schema: packet.schema, call, canonical: &command.canonical, device, ended }))
     }
 
+    /// The calls that have not returned, in any order.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Call> {
+        self.open.values()
+    }
+
     /// The calls that have not returned, oldest first.
     pub fn into_unfinished(self) -> Vec<Call> {
         let mut calls: Vec<_> = self.open.into_values().collect();

@@ -1,5 +1,6 @@
 //! Picks packets by frame, thread, command and object. A call's Input and Output are picked together.
 
+use crate::file::packet::Tag;
 use crate::objects::{Mention, Tracker};
 use crate::ranges::Ranges;
 use crate::{Damage, Packet, PacketKind, Reader};
@@ -73,9 +74,12 @@ impl Selection {
         if packet.kind == PacketKind::Output {
             return self.open.remove(&packet.id);
         }
-        let Filter { frames, threads, objects, .. } = &self.filter;
+        if packet.tag == Tag::CUT {
+            self.open.clear();
+        }
+        let Filter { threads, objects, .. } = &self.filter;
         let is_call = packet.kind == PacketKind::Input;
-        let is_selected = frames.as_ref().is_none_or(|frames| frames.contains(packet.frame))
+        let is_selected = self.has_frame(packet.frame)
             && (threads.is_empty() || threads.contains(&packet.thread))
             && (objects.is_empty()
                 || self.filter.has_object(mentions)
@@ -85,6 +89,15 @@ impl Selection {
             self.open.insert(packet.id);
         }
         is_selected
+    }
+
+    /// Whether [`Self::selects`] looks at the mentions.
+    pub(crate) fn needs_objects(&self) -> bool {
+        !self.filter.objects.is_empty()
+    }
+
+    pub(crate) fn has_frame(&self, frame: u64) -> bool {
+        self.filter.frames.as_ref().is_none_or(|frames| frames.contains(frame))
     }
 
     /// No packet of an earlier frame is picked.

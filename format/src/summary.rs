@@ -77,10 +77,14 @@ impl Summary {
         Some(Self { is_checked: false, totals, ..Self::empty(reader) })
     }
 
+    /// The same, unless the trace is small enough to be checked.
+    pub fn stored_if_large(reader: &mut Reader) -> Option<Self> {
+        Self::stored(reader).filter(|summary| summary.file_bytes >= ALWAYS_CHECKED_BYTES)
+    }
+
     /// The stored summary of a large trace that has one, and otherwise [`Self::of`].
     pub fn quick(reader: &mut Reader, progress: &mut dyn FnMut(u64, u64)) -> Self {
-        let stored = Self::stored(reader).filter(|summary| summary.file_bytes >= ALWAYS_CHECKED_BYTES);
-        stored.unwrap_or_else(|| Self::of(reader, progress))
+        Self::stored_if_large(reader).unwrap_or_else(|| Self::of(reader, progress))
     }
 
     /// Reads the rest of the trace, telling `progress` now and then how many bytes are done, and of how many.

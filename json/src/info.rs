@@ -1,20 +1,59 @@
 //! A trace's summary, as text and as JSON.
 
 use crate::writer::{Json, document};
-use crate::{printable, words};
+use crate::{printable, statistics, words};
 use std::io::{self, Write};
+use vktape_format::Reader;
 use vktape_format::note::Gpu;
 use vktape_format::read::{Ending, signal_name};
 use vktape_format::settings::Choice;
+use vktape_format::statistics::{Requests, Statistics};
 use vktape_format::summary::Summary;
 
 /// How many threads the text names.
 const THREADS_NAMED: usize = 12;
 
-pub fn text(summary: &Summary) -> String {
+/// All that `info` says.
+pub struct Info {
+    pub summary: Summary,
+    pub requests: Requests,
+    /// `None` unless the whole trace was read.
+    pub statistics: Option<Statistics>,
+}
+
+impl Info {
+    /// Reads a whole trace if `is_thorough`, and otherwise unless it is large and has stored its totals.
+    pub fn read(reader: &mut Reader, is_thorough: bool, progress: &mut dyn FnMut(u64, u64)) -> Self {
+        match Summary::stored_if_large(reader).filter(|_| !is_thorough) {
+            Some(summary) => Self { summary, requests: Requests::at_start(reader), statistics: None },
+            None => {
+                let (summary, statistics) = Statistics::read(reader, progress);
+                Self::full(summary, statistics)
+            }
+        }
+    }
+
+    pub fn full(summary: Summary, statistics: Statistics) -> Self {
+        Self { summary, requests: statistics.requests.clone(), statistics: Some(statistics) }
+    }
+}
+
+pub fn text(info: &Info) -> String {
+    let mut last = "";
+    let line = |(title, value): (&'static str, String)| {
+        let is_repeat = std::mem::replace(&mut last, title) == title;
+        format!("{:13}{}\n", if is_repeat { "" } else { title }, printable(value))
+    };
+    rows(info).into_iter().map(line).chain(info.statistics.iter().map(statistics::command_table)).collect()
+}
+
+/// Titles and their texts, which may hold control characters from the trace.
+pub(crate) fn rows(info: &Info) -> Vec<(&'static str, String)> {
+    let summary = &info.summary;
     let Summary { start, .. } = summary;
     let mut rows = vec![("Program", format!("{} (process {})", start.program, start.pid))];
     rows.extend(summary.gpus.iter().map(|gpu| ("Device", gpu_text(gpu))));
+    rows.extend(statistics::request_rows(&info.requests));
     let unfinished =
         if summary.unfinished > 0 { format!(", {} unfinished", summary.unfinished) } else { String::new() };
     let (file, memory) = (words::bytes(summary.file_bytes), words::bytes(summary.memory_bytes));
@@ -26,12 +65,17 @@ pub fn text(summary: &Summary) -> String {
         ("Submits", summary.submits.to_string()),
         ("Threads", threads_text(summary)),
         ("Duration", words::seconds(summary.duration_ns)),
-        ("Host writes", memory),
+    ]);
+    rows.extend(info.statistics.as_ref().map_or(vec![("Host writes", memory)], statistics::rows));
+    rows.extend([
         ("File", format!("{file}, compression {}, by vktape {}", start.compression.name(), start.tool_version)),
         ("Ending", summary.ending.to_string()),
         ("Complete", if summary.is_complete() { "yes" } else { "no" }.into()),
     ]);
-    rows.extend((!summary.is_checked).then(|| ("Checked", "no; `vktape info --check` reads every block".into())));
+    rows.extend(
+        (!summary.is_checked)
+            .then(|| ("Checked", "no; `vktape info --check` reads every block, and adds statistics".into())),
+    );
     rows.extend(summary.damage.iter().map(|damage| ("Damage", damage.to_string())));
     rows.extend(summary.hidden_extensions.iter().map(|(name, reason)| ("Hidden", format!("{name}: {reason}"))));
     let structs = summary.unknown_structs.iter().map(|s_type| format!("a chained struct with sType {s_type}"));
@@ -39,12 +83,7 @@ pub fn text(summary: &Summary) -> String {
     rows.extend(structs.chain(commands).map(|what| ("Not captured", what)));
     rows.extend(summary.inexact.iter().map(|reason| ("Inexact", reason.clone())));
 
-    let mut last = "";
-    let line = |(title, value): &(&'static str, String)| {
-        let is_repeat = std::mem::replace(&mut last, title) == *title;
-        format!("{:13}{}\n", if is_repeat { "" } else { title }, printable(value))
-    };
-    rows.iter().map(line).collect()
+    rows
 }
 
 pub(crate) fn gpu_text(gpu: &Gpu) -> String {
@@ -68,7 +107,8 @@ fn threads_text(summary: &Summary) -> String {
     if names.is_empty() { count.to_string() } else { format!("{count} ({})", names.join(", ")) }
 }
 
-pub fn json(summary: &Summary, sink: &mut dyn Write) -> io::Result<()> {
+pub fn json(info: &Info, sink: &mut dyn Write) -> io::Result<()> {
+    let summary = &info.summary;
     document(sink, |json| {
         outline_json(json, summary);
         json.key("checked").boolean(summary.is_checked);
@@ -101,6 +141,8 @@ pub fn json(summary: &Summary, sink: &mut dyn Write) -> io::Result<()> {
         json.key("unknown_structs").list(&summary.unknown_structs, |json, &s_type| json.signed(s_type.into()));
         json.key("unknown_commands").list(&summary.unknown_commands, Json::text);
         json.key("inexact").list(&summary.inexact, Json::text);
+        statistics::request_members(json, &info.requests);
+        json.key("statistics").optional(info.statistics.as_ref(), statistics::json);
     })
 }
 

@@ -1,4 +1,5 @@
-//! A trace for people and other tools: calls, summaries and crash reports as text and JSON, and the layer's manifests.
+//! A trace for people and other tools: calls, summaries and crash reports as text and JSON, the timeline in the
+//! explorer and for Perfetto, and the layer's manifests.
 //!
 //! No output holds a control character from a trace, and no JSON reader need lose a digit of a number.
 
@@ -9,9 +10,12 @@ pub mod crash;
 pub mod draws;
 pub mod dump;
 mod escape;
+pub mod explorer;
 pub mod info;
 pub mod manifest;
 mod notes;
+pub mod perfetto;
+mod statistics;
 mod values;
 pub mod words;
 mod writer;

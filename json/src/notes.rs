@@ -10,9 +10,22 @@ use vktape_format::note::{AddressMethod, Claim, Note};
 use vktape_format::objects::{Mention, Objects};
 use vktape_format::snapshot::Restore;
 
-/// Whether a note is about the run as a whole, and not about what its thread is doing.
-pub(crate) fn is_heading(note: &Note) -> bool {
-    matches!(note, Note::Snapshot { .. } | Note::SnapshotEnd { .. } | Note::Gap { .. } | Note::Mark { .. })
+/// The text of a note that is about the run as a whole, and not about what its thread is doing.
+pub(crate) fn heading(note: &Note, frame: u64) -> Option<String> {
+    Some(match note {
+        Note::Snapshot { frames, calls, reason } => format!(
+            "snapshot of the objects after the program's {} and {}; before it: {}",
+            count(*frames, "frame"),
+            count(*calls, "call"),
+            reason.text()
+        ),
+        Note::SnapshotEnd { pause_ns } => format!("end of the snapshot, which took {}", duration(*pause_ns)),
+        Note::Gap { reason } => format!("gap from frame {frame}: {}", reason.text()),
+        Note::Mark { text, offset_ns } => {
+            format!("mark {}, {} into frame {frame}", quoted(text.as_bytes()), duration(*offset_ns))
+        }
+        _ => return None,
+    })
 }
 
 /// A Note packet, and the objects that are alive at it.
@@ -29,7 +42,7 @@ impl Setting<'_> {
 
     /// It may hold control characters from the trace.
     pub fn text(&self, note: &Note) -> String {
-        let (frame, device) = (self.packet.frame, |&handle: &u64| self.label(0, Kind::DEVICE, handle));
+        let device = |&handle: &u64| self.label(0, Kind::DEVICE, handle);
         match note {
             Note::Thread { tid, name } => format!("thread {} starts, with system id {tid}", quoted(name.as_bytes())),
             Note::Gpu(gpu) => format!("physical device {:#x} is {}", gpu.handle, gpu_text(gpu)),
@@ -76,17 +89,9 @@ impl Setting<'_> {
                 count(traits.memory_types.len() as u64, "memory type"),
                 traits.families.iter().map(|family| family.1).collect::<Vec<_>>()
             ),
-            Note::Snapshot { frames, calls, reason } => format!(
-                "snapshot of the objects after the program's {} and {}; before it: {}",
-                count(*frames, "frame"),
-                count(*calls, "call"),
-                reason.text()
-            ),
-            Note::SnapshotEnd { pause_ns } => format!("end of the snapshot, which took {}", duration(*pause_ns)),
             Note::Restore { device, what } => format!("restore {}", self.restored(*device, what)),
-            Note::Gap { reason } => format!("gap from frame {frame}: {}", reason.text()),
-            Note::Mark { text, offset_ns } => {
-                format!("mark {}, {} into frame {frame}", quoted(text.as_bytes()), duration(*offset_ns))
+            Note::Snapshot { .. } | Note::SnapshotEnd { .. } | Note::Gap { .. } | Note::Mark { .. } => {
+                heading(note, self.packet.frame).unwrap_or_default()
             }
         }
     }

@@ -19,6 +19,11 @@ impl<'a> Names<'a> {
         Self { schema, mentions: mentions.iter() }
     }
 
+    /// For a handle that is not shown.
+    pub fn pass_over(&mut self) {
+        self.mentions.next();
+    }
+
     /// The same text as [`Mention::label`], without its allocation.
     #[inline]
     fn write_next(&mut self, out: &mut Vec<u8>, kind: ObjectKind, handle: u64) {
@@ -59,8 +64,14 @@ fn enum_names(def: &EnumDef, value: u64) -> Result<impl FnOnce(&mut Vec<u8>), i6
 
 /// The shortest digits that read back as the same number; else `NaN`, `Infinity` or `-Infinity`.
 fn float(out: &mut Vec<u8>, value: impl zmij::Float + Into<f64>) {
-    let mut digits = zmij::Buffer::new();
-    let text = match value.into() {
+    let (mut digits, wide) = (zmij::Buffer::new(), value.into());
+    // Most floats in calls are small whole numbers, and this is quicker. It gives the same digits.
+    let whole = wide as u16;
+    if f64::from(whole).to_bits() == wide.to_bits() {
+        decimal(out, whole);
+        return out.extend_from_slice(b".0");
+    }
+    let text = match wide {
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",
         _ => digits.format(value),

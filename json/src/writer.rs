@@ -38,6 +38,14 @@ impl<'a> Json<'a> {
         self.buffer.drain(..length);
     }
 
+    /// Whole lines that another writer has made. This one must be at the start of a line.
+    pub fn lines(&mut self, text: &[u8]) {
+        self.pass_on(self.buffer.len());
+        if self.failure.is_none() {
+            self.failure = self.sink.write_all(text).err();
+        }
+    }
+
     pub fn has_failed(&self) -> bool {
         self.failure.is_some()
     }
@@ -59,7 +67,7 @@ impl<'a> Json<'a> {
     }
 
     /// `name` must need no escapes.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, name: &str) -> &mut Self {
         self.next().push(b'"');
         self.buffer.extend_from_slice(name.as_bytes());
@@ -75,7 +83,7 @@ impl<'a> Json<'a> {
         self.buffer.push(b'"');
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self, word: &str) {
         self.plain(|out| out.extend_from_slice(word.as_bytes()));
     }

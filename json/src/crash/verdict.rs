@@ -23,7 +23,7 @@ pub(super) fn ending(report: &Report) -> String {
     format!("{}, after {} and {}", summary.ending, count(summary.calls, "call"), count(summary.frames, "frame"))
 }
 
-pub(super) fn verdict(report: &Report) -> String {
+pub(crate) fn verdict(report: &Report) -> String {
     let Report { schema, unfinished, .. } = report;
     let suspects: Vec<_> = unfinished.iter().filter(|call| report.suspects.binary_search(&call.id).is_ok()).collect();
     let (named, submits) = (list(&suspects, schema), count(report.in_flight.len() as u64, "submit"));

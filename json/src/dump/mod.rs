@@ -1,5 +1,6 @@
 //! Streams a trace's packets through a filter to a printer.
 
+mod batches;
 mod jsonl;
 mod text;
 
@@ -12,6 +13,7 @@ use vktape_format::codec::CodecError;
 use vktape_format::filter::Selection;
 use vktape_format::objects::Mention;
 use vktape_format::ranges::Ranges;
+use vktape_format::schema::Schema;
 use vktape_format::{Damage, Packet, PacketKind, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +40,7 @@ trait Printer {
         self.packet(out, setting.packet, &[])
     }
 
-    fn finish(&mut self, _out: &mut Vec<u8>) {}
+    fn finish(&mut self, out: &mut Json, schema: &Schema);
 }
 
 /// Writes the selected packets, telling `progress` now and then how many bytes are done, and of how many.
@@ -51,7 +53,7 @@ pub fn dump(
 ) -> Result<(), DumpError> {
     match format {
         Format::Text => print(reader, selection, text::Text::default(), sink, progress),
-        Format::JsonLines => print(reader, selection, jsonl::JsonLines, sink, progress),
+        Format::JsonLines => print(reader, selection, batches::JsonLines::default(), sink, progress),
     }
 }
 
@@ -96,7 +98,7 @@ fn print(
         }
         Ok::<_, Damage>(!out.has_failed() && !selection.is_over(packet))
     });
-    printer.finish(&mut out.buffer);
+    printer.finish(&mut out, reader.schema());
     out.finish()?;
     Ok(outcome?)
 }

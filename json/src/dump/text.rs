@@ -2,7 +2,7 @@
 
 use super::Printer;
 use crate::call::Half;
-use crate::notes::{Setting, is_heading};
+use crate::notes::{Setting, heading};
 use crate::printable;
 use crate::writer::{Json, decimal};
 use std::io::Write;
@@ -10,6 +10,7 @@ use vktape_format::codec::CodecError;
 use vktape_format::memory::Writes;
 use vktape_format::note::Note;
 use vktape_format::objects::Mention;
+use vktape_format::schema::Schema;
 use vktape_format::{Packet, PacketKind};
 
 /// How many elements of an array are shown.
@@ -51,8 +52,8 @@ impl Printer for Text {
     fn note(&mut self, json: &mut Json, setting: &Setting) -> Result<(), CodecError> {
         let (out, packet) = (&mut json.buffer, setting.packet);
         let note = Note::from_bytes(packet.payload);
-        let lead = if note.as_ref().is_some_and(is_heading) {
-            self.finish(out);
+        let lead = if note.as_ref().is_some_and(|note| heading(note, packet.frame).is_some()) {
+            self.end_line(out);
             // The frame at which a gap starts is not there.
             if !matches!(note, Some(Note::Gap { .. })) {
                 self.start_frame(out, packet.frame);
@@ -68,14 +69,18 @@ impl Printer for Text {
         Ok(())
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) {
-        if self.open.is_some() {
-            out.extend_from_slice(b" ...\n");
-        }
+    fn finish(&mut self, json: &mut Json, _: &Schema) {
+        self.end_line(&mut json.buffer);
     }
 }
 
 impl Text {
+    fn end_line(&self, out: &mut Vec<u8>) {
+        if self.open.is_some() {
+            out.extend_from_slice(b" ...\n");
+        }
+    }
+
     fn start_frame(&mut self, out: &mut Vec<u8>, frame: u64) {
         if std::mem::replace(&mut self.frame, frame) != frame {
             let _ = writeln!(out, "--- frame {frame}");
@@ -83,7 +88,7 @@ impl Text {
     }
 
     fn start_line(&mut self, out: &mut Vec<u8>, packet: &Packet) {
-        self.finish(out);
+        self.end_line(out);
         self.start_frame(out, packet.frame);
         let mut digits = itoa::Buffer::new();
         let id = if packet.command.is_some() { digits.format(packet.id) } else { "" };

@@ -1,7 +1,9 @@
-//! Threads that reuse handles, free early, and wait before the signal.
+//! Threads that reuse handles, free early, wait before the signal, and share the work of a frame.
 
 use crate::kit::*;
 use ash::vk;
+use std::ffi::{CStr, CString};
+use std::sync::Barrier;
 use std::time::Duration;
 
 programs![
@@ -10,7 +12,8 @@ programs![
     wait_before_signal,
     wait_before_submit,
     short_lived_threads,
-    several_queues
+    several_queues,
+    render_on_threads
 ];
 
 const ROW: usize = SIDE as usize;
@@ -119,4 +122,79 @@ unsafe fn several_queues() {
     }
     gpu.wait(progress, STEPS as u64);
     gpu.expect(buffer, &(0..STEPS as u32).fold(noise(1), |words, salt| mixed(&words, salt)));
+}
+
+/// The thread that records each stage of a frame, with its passes and their draws.
+const STAGES: [(&CStr, &[(&CStr, u32)]); 3] = [
+    (c"shadows", &[(c"Cascade 0", 14), (c"Cascade 1", 9), (c"Cascade 2", 5)]),
+    (c"scene", &[(c"Depth", 12), (c"Opaque", 20), (c"Transparent", 6)]),
+    (c"effects", &[(c"Bloom", 5), (c"Tone mapping", 1)]),
+];
+
+/// A frame as an engine makes it: three threads record, with labels, while one streams buffers, and the first submits
+/// with two frames in flight. The first argument is the number of frames. With a second, the streaming thread crashes.
+unsafe fn render_on_threads() {
+    let gpu = Setup { instance_extensions: vec![ash::ext::debug_utils::NAME], ..Setup::default() }.open();
+    let (utils, painter) =
+        (ash::ext::debug_utils::Device::new(&gpu.instance, &gpu), Painter::new(&gpu, Painter::info(&gpu)));
+    let (target, frames, meeting) = (Image::new(&gpu, &Image::info()), argument(0).unwrap_or(8), Barrier::new(5));
+    gpu.name(painter.0, c"gradient");
+    gpu.name(target.view, c"colour target");
+    let slots = [(); 2].map(|()| (gpu.fence(), STAGES.map(|_| gpu.command_buffer(vk::CommandBufferLevel::PRIMARY))));
+    for (slot, (_, buffers)) in slots.iter().enumerate() {
+        for (stage, (_, commands)) in STAGES.iter().zip(buffers) {
+            gpu.name(*commands, &CString::new(format!("{} {slot}", stage.0.to_string_lossy())).unwrap());
+        }
+    }
+    let record = |(pool, commands): (vk::CommandPool, vk::CommandBuffer), passes: &[(&CStr, u32)]| {
+        gpu.reset_command_pool(pool, Default::default()).unwrap();
+        gpu.begin_command_buffer(commands, &Default::default()).unwrap();
+        for &(label, draws) in passes {
+            utils.cmd_begin_debug_utils_label(commands, &vk::DebugUtilsLabelEXT::default().label_name(label));
+            barrier(&gpu, commands);
+            target.render(&gpu, commands, Default::default(), || {
+                for _ in 0..draws {
+                    // Stands for the engine's own work.
+                    std::hint::black_box(noise(1));
+                    painter.draw(&gpu, commands);
+                }
+            });
+            utils.cmd_end_debug_utils_label(commands);
+        }
+        gpu.end_command_buffer(commands).unwrap();
+    };
+    let stream = |frame: u64| {
+        let staging = [1, 2, 3].map(|seed| gpu.upload(&noise(seed)));
+        if frame + 1 == frames && argument(1).is_some() {
+            _ = gpu.bind_buffer_memory(vk::Buffer::null(), staging[0].memory, 4096);
+        }
+        staging.into_iter().for_each(|buffer| buffer.free(&gpu));
+    };
+    let run = |name: &CStr, before: &dyn Fn(u64), during: &dyn Fn(u64), after: &dyn Fn(u64)| {
+        libc::pthread_setname_np(libc::pthread_self(), name.as_ptr());
+        for frame in 0..frames {
+            before(frame);
+            meeting.wait();
+            during(frame);
+            meeting.wait();
+            after(frame);
+        }
+    };
+    let slot = |frame: u64| &slots[frame as usize % 2];
+    let wait = |frame: u64| {
+        if frame >= 2 {
+            gpu.wait_for_fences(&[slot(frame).0], true, u64::MAX).unwrap();
+            gpu.reset_fences(&[slot(frame).0]).unwrap();
+        }
+    };
+    let submit = |frame: u64| {
+        let (fence, buffers) = (slot(frame).0, slot(frame).1.map(|own| own.1));
+        gpu.queue_submit(*gpu.queues[0].lock(), &[vk::SubmitInfo::default().command_buffers(&buffers)], fence).unwrap();
+    };
+    on_threads(5, |thread| match STAGES.get(thread) {
+        Some((name, passes)) => run(name, &drop, &|frame| record(slot(frame).1[thread], passes), &drop),
+        None if thread == 3 => run(c"streaming", &drop, &stream, &drop),
+        None => run(c"submit", &wait, &drop, &submit),
+    });
+    gpu.device_wait_idle().unwrap();
 }

@@ -12,6 +12,7 @@ use vktape_format::filter::Selection;
 use vktape_format::schema::{Definition, EnumDef};
 use vktape_format::{PacketKind, Reader, Writer, limits};
 use vktape_json::dump::{Format, dump};
+use vktape_json::perfetto;
 use vktape_tests::{Finished, Rig};
 
 #[test]
@@ -36,6 +37,9 @@ fn a_file_that_cannot_be_opened_gets_one_line_and_status_2() {
             "info",
             "info --json",
             "dump",
+            "dump --format perfetto",
+            "view",
+            "view --html out",
             "crash",
             "crash --json",
             "crash --bundle out",
@@ -56,6 +60,9 @@ fn read(bytes: &[u8]) -> Option<(Vec<u8>, bool)> {
     let (report, mut lines) = (Report::of(open, &mut |_, _| {}).ok()?, Vec::new());
     let outcome = dump(&mut open().unwrap(), Selection::default(), Format::JsonLines, &mut lines, &mut |_, _| {});
     assert_eq!(outcome.is_err(), report.summary.damage.is_some());
+    let timeline =
+        perfetto::dump(&mut open().unwrap(), open().unwrap(), Selection::default(), &mut Vec::new(), &mut |_, _| {});
+    assert_eq!(timeline.is_err(), outcome.is_err());
     assert!(outcome.is_ok() || report.cause == Cause::Unknown, "damage must not look like a crash");
     assert_eq!(vktape_json::crash::text(&report).contains("damaged near byte"), outcome.is_err());
     Some((lines, report.summary.is_complete()))

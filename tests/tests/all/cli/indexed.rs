@@ -41,6 +41,7 @@ fn info_says_that_it_has_not_checked_a_large_trace_and_checks_it_when_asked() {
     let info = |flags: &str| rig.run(&format!("vktape info trace --json {flags}")).exits(0).json();
     let (mut quick, checked) = (info(""), info("--check"));
     assert_eq!(std::mem::replace(&mut quick["checked"], true.into()), false);
+    assert!(std::mem::replace(&mut quick["statistics"], checked["statistics"].clone()).is_null());
     assert_eq!(quick, checked);
 
     spoil(&rig, 5);

@@ -2,14 +2,18 @@
 
 mod bad_files;
 mod compressing;
+mod exploring;
+mod exporting;
 mod forged;
 mod indexed;
 mod launcher;
 mod notes;
 mod printing;
+mod querying;
 mod reducing;
 mod report;
 mod report_live;
+mod spans;
 
 use serde_json::Value;
 use vktape_tests::Rig;

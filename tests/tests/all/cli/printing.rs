@@ -47,8 +47,30 @@ fn a_value_larger_than_the_output_buffer_is_whole_in_json_and_cut_in_text() {
     text.says("host writes to VkDeviceMemory#4: 100000 bytes in 1 run, within 16..100016\n");
 }
 
+#[test]
+fn lines_that_are_written_in_batches_stay_in_order_as_the_schema_grows() {
+    let (rig, mut expected) = (Rig::null(), Vec::new());
+    let mut forge = Forge::new(&rig);
+    for round in 0..30_000 {
+        let (call, arguments) = match round {
+            12_000 => ("vkCreateShaderModule", json!({ "pCreateInfo": { "pCode": Value::from_iter(0..20_000) } })),
+            ..20_000 => ("vkCmdDraw", json!({ "firstInstance": round })),
+            _ => ("vkCmdDrawIndexed", json!({ "firstInstance": round })),
+        };
+        let (instance, id) = (arguments["firstInstance"].clone(), forge.call(call, arguments));
+        expected.extend([json!([id, call, instance]), json!([id, call, null])]);
+        if round % 5000 == 0 {
+            forge.writer.watermark().unwrap();
+        }
+    }
+    forge.exit();
+    let lines =
+        packets(&rig, "").into_iter().skip(6).map(|own| json!([own["id"], own["call"], own["args"]["firstInstance"]]));
+    assert!(lines.eq(expected));
+}
+
 /// Calls 4 and 5 overlap; call 7 ends the first frame; call 9 makes another buffer with the first one's handle.
-fn two_frames(rig: &Rig) {
+pub fn two_frames(rig: &Rig) {
     let mut forge = Forge::new(rig);
     forge.enter("vkCreateBuffer", json!({}));
     forge.thread = 2;
