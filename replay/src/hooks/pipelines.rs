@@ -68,6 +68,13 @@ pub unsafe fn create(context: &mut Context) -> Result<Next> {
         for index in 0..count as usize {
             let head = &mut *infos.cast::<u8>().add(index * size).cast::<Head>();
             head.flags &= !Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED;
+            // The trace lacks the formats where they are ignored, and the validation layer reads them even so.
+            if let Some(own) = context.call.editor.chained::<vk::PipelineRenderingCreateInfo>(&mut head.next)
+                && own.p_color_attachment_formats.is_null()
+                && context.world.options.validate
+            {
+                own.color_attachment_count = 0;
+            }
             if let Some(wide) = context.call.editor.chained::<vk::PipelineCreateFlags2CreateInfoKHR>(&mut head.next) {
                 wide.flags &= !vk::PipelineCreateFlags2KHR::FAIL_ON_PIPELINE_COMPILE_REQUIRED;
             }

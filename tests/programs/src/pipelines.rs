@@ -8,6 +8,7 @@ programs![
     compile_only_if_cached,
     cache_data,
     dynamic_discard,
+    formats_beside_a_render_pass,
     pipeline_libraries,
     shader_objects,
     deferred_pipeline,
@@ -96,6 +97,18 @@ unsafe fn shader_objects() {
         check_kernel(&gpu, record, kernel);
         objects.destroy_shader(shader, None);
     }
+}
+
+/// The formats for dynamic rendering are valid, and ignored.
+unsafe fn formats_beside_a_render_pass() {
+    let (gpu, layout) = (Gpu::new(), vk::ImageLayout::GENERAL);
+    let target = vk::AttachmentDescription::default().format(Image::FORMAT).samples(vk::SampleCountFlags::TYPE_1);
+    let (targets, used) =
+        ([target.initial_layout(layout).final_layout(layout)], [vk::AttachmentReference { attachment: 0, layout }]);
+    let subpasses = [vk::SubpassDescription::default().color_attachments(&used)];
+    let info = vk::RenderPassCreateInfo::default().attachments(&targets).subpasses(&subpasses);
+    Painter::new(&gpu, Painter::info(&gpu).render_pass(gpu.own(gpu.create_render_pass(&info, None))));
+    gpu.expect(gpu.upload(&noise(1)), &noise(1));
 }
 
 /// Two threads join the operation. The pipeline's handle is there only afterwards, if the driver does defer.

@@ -3,7 +3,7 @@
 use crate::faithful::{captures, replays};
 use vktape_tests::Rig;
 
-hold!(Rig::both_lavapipes() => cache_data, dynamic_discard, secondary_command_buffers);
+hold!(Rig::both_lavapipes() => cache_data, dynamic_discard, formats_beside_a_render_pass, secondary_command_buffers);
 hold!(Rig::new_lavapipe() => shader_objects, pipeline_libraries);
 
 /// The old validation layer wants blend state in every library.
