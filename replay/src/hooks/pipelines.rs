@@ -66,14 +66,13 @@ pub unsafe fn create(context: &mut Context) -> Result<Next> {
     // SAFETY: a hook's arguments are decoded, and writable.
     unsafe {
         for index in 0..count as usize {
+            let has_render_pass = context.call.is::<args::vkCreateGraphicsPipelines>()
+                && !(*infos.cast::<vk::GraphicsPipelineCreateInfo>().add(index)).render_pass.is_null();
             let head = &mut *infos.cast::<u8>().add(index * size).cast::<Head>();
             head.flags &= !Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED;
-            // The trace lacks the formats where they are ignored, and the validation layer reads them even so.
-            if let Some(own) = context.call.editor.chained::<vk::PipelineRenderingCreateInfo>(&mut head.next)
-                && own.p_color_attachment_formats.is_null()
-                && context.world.options.validate
-            {
-                own.color_attachment_count = 0;
+            // Beside a render pass the trace lacks these formats, and an old validation layer reads them even so.
+            if context.world.options.validate && has_render_pass {
+                context.call.editor.remove(&mut head.next, vk::StructureType::PIPELINE_RENDERING_CREATE_INFO);
             }
             if let Some(wide) = context.call.editor.chained::<vk::PipelineCreateFlags2CreateInfoKHR>(&mut head.next) {
                 wide.flags &= !vk::PipelineCreateFlags2KHR::FAIL_ON_PIPELINE_COMPILE_REQUIRED;
