@@ -5,6 +5,7 @@ mod compress;
 mod control;
 mod crash;
 mod diff;
+mod doctor;
 mod draft;
 mod dump;
 mod dump_call;
@@ -53,10 +54,12 @@ enum Command {
     Trim(trim::Arguments),
     /// Copy a trace with another compression
     Compress(compress::Arguments),
-    /// Register the layer for this user, to capture without the launcher
-    Install,
+    /// Register the layer, to capture a program that something else starts
+    Install(install::Arguments),
     /// Remove what `install` registered
-    Uninstall,
+    Uninstall(install::Arguments),
+    /// Check the loader, drivers, layer and display, and say how to mend what is wrong
+    Doctor(doctor::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -74,7 +77,8 @@ fn main() -> ExitCode {
         Command::Test(arguments) => test::run(arguments),
         Command::Reduce(arguments) => reduce::run(arguments),
         Command::Compress(arguments) => compress::run(arguments),
-        Command::Install => install::install(),
-        Command::Uninstall => install::uninstall(),
+        Command::Install(arguments) => install::install(arguments),
+        Command::Uninstall(arguments) => install::uninstall(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
     })
 }

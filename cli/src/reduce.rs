@@ -1,12 +1,11 @@
 //! `vktape reduce`.
 
-use crate::install;
 use crate::message::say;
 use crate::progress::Progress;
 use crate::status::{Failure, Outcome, SUCCESS};
 use std::path::{Path, PathBuf};
 use vktape_json::words::count;
-use vktape_replay::reduce::{Options, ReduceError, Reduction, Replayer, reduce};
+use vktape_replay::reduce::{Options, ReduceError, Reduction, reduce};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +29,7 @@ pub struct Trials {
     driver: Option<PathBuf>,
     /// Replay on the physical device with this index
     #[arg(long, value_name = "N")]
-    gpu: Option<u32>,
+    gpu: Option<usize>,
     /// Replay on this many threads
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=65535))]
     threads: Option<u32>,
@@ -41,18 +40,8 @@ pub struct Trials {
 
 impl Trials {
     pub fn into_options(self) -> Result<Options, Failure> {
-        if let Some(manifest) = &self.driver {
-            std::fs::metadata(manifest)
-                .map_err(|error| Failure::cannot("read the driver manifest", manifest, error))?;
-        }
-        let number = |number: u32| number.to_string().into();
-        let given = [
-            ("--driver", self.driver.map(PathBuf::into_os_string)),
-            ("--gpu", self.gpu.map(number)),
-            ("--threads", self.threads.map(number)),
-        ];
-        let arguments = given.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect();
-        let replayer = Replayer { executable: install::executable()?, arguments };
+        let mut replayer = crate::replay::replayer(self.driver.as_deref(), self.gpu)?;
+        replayer.arguments.extend(self.threads.map(|threads| format!("--threads={threads}").into()));
         Ok(Options { replayer, watchdog: self.watchdog, test: self.test })
     }
 }

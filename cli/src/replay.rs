@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use vktape_format::ranges::Ranges;
 use vktape_json::words::count;
-use vktape_replay::reduce::Replayer;
 use vktape_replay::report::{Measurement, StackFrame};
 use vktape_replay::shaders::Replacements;
-use vktape_replay::{Listener, Options, Report};
+use vktape_replay::{Listener, Options, Replayer, Report};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Order {

@@ -11,6 +11,7 @@ pub mod readback;
 mod results;
 pub mod snapshot;
 pub mod submits;
+mod watch;
 
 pub use edit::Editor;
 pub use functions::{Functions, dispatched_on, is_device_level, is_instance_level};
@@ -18,3 +19,4 @@ pub use gpu::{Gpu, HostBuffer, Job, SetLoaderData};
 pub use physical::{Physical, enables};
 pub use results::{as_not_deferred, is_repeatable};
 pub use vktape_format::intervals::Intervals;
+pub use watch::Watch;

@@ -95,11 +95,6 @@ impl Writer {
         self.packet(packet.thread, tag, packet.time_ns, packet.payload, packet.torn.is_some())
     }
 
-    /// Puts seek points at the watermarks that are this many bytes of packets apart, instead of 16 MiB.
-    pub fn set_seek_interval(&mut self, bytes: u32) {
-        self.indexer.interval = bytes.into();
-    }
-
     pub fn define(&mut self, definitions: &[Definition]) {
         for group in definitions.chunks(256) {
             self.indexer.define(self.file.offset_after(&self.batch), group.to_vec());

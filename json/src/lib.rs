@@ -11,6 +11,7 @@ pub mod draws;
 pub mod dump;
 mod escape;
 pub mod explorer;
+pub mod findings;
 pub mod info;
 pub mod manifest;
 mod notes;

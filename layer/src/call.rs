@@ -2,6 +2,7 @@
 
 use crate::dispatch::{self, Owner};
 use crate::hooks::{self, Hook};
+use crate::settings::Given;
 use crate::threads::{self, Log};
 use crate::{say, session};
 use ash::vk;
@@ -39,7 +40,11 @@ impl Handler for Capture {
     unsafe fn handle(name: Name, args: *mut u8) -> u64 {
         let command = name.command_id();
         if command == args::vkCreateInstance::ID {
-            session::start();
+            // SAFETY: the program's arguments are valid.
+            session::start(unsafe {
+                let info: &vk::InstanceCreateInfo = (*args.cast::<args::vkCreateInstance>()).pCreateInfo.get();
+                Given::by_program(info.p_next)
+            });
         }
         let hook = session::current()
             .map_or_else(|| hooks::of_lifetime(command), |session| session.hooks[usize::from(command)]);

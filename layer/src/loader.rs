@@ -110,7 +110,8 @@ fn own_or_next(owner: &Owner, text: &str, next: *const c_void) -> *const c_void 
     let is_needed =
         matches!(name.command_id(), args::vkCreateDevice::ID | args::vkDestroyDevice::ID | args::vkDestroyInstance::ID);
     let is_wanted = owner.is_captured() && dispatched_on(name) != ObjectType::UNKNOWN;
-    if !next.is_null() && (is_needed || is_wanted) { args::entry_point::<Capture>(name) } else { next }
+    let is_there = !next.is_null() || name.command_id() == args::vkGetPhysicalDeviceToolProperties::ID;
+    if is_there && (is_needed || is_wanted) { args::entry_point::<Capture>(name) } else { next }
 }
 
 unsafe extern "system" fn instance_proc_addr(instance: u64, name: *const c_char) -> *const c_void {

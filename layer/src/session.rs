@@ -2,18 +2,18 @@
 
 use crate::control::{Channel, FrameClock};
 use crate::hooks::{self, Hook};
-use crate::memory::Watch;
 use crate::recorder::Recorder;
-use crate::settings::Settings;
+use crate::settings::{self, Given, Off, Settings};
 use crate::{say, threads};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8};
+use vktape_driver::Watch;
 use vktape_format::journal::Journal;
 use vktape_format::note::Note;
 use vktape_format::read::stop_reason;
-use vktape_format::settings::MemoryTracking;
+use vktape_format::settings::{MemoryTracking, variable};
 
 pub struct Session {
     pub journal: &'static Journal,
@@ -41,10 +41,14 @@ pub fn current() -> Option<&'static Session> {
     unsafe { CURRENT.load(Acquire).as_ref() }
 }
 
-/// Starts the capture unless that has been tried.
-pub fn start() {
+/// Starts the capture unless that has been tried. `by_program` are the settings of the instance that is being made.
+pub fn start(by_program: Given) {
     if STAGE.compare_exchange(UNSTARTED, STARTING, AcqRel, Acquire).is_ok() {
-        if let Some(session) = Settings::read().and_then(Session::open) {
+        let settings = Settings::read(by_program.clone());
+        if let Err(Off::OtherProcess(name)) = &settings {
+            report("other", |path| std::fs::write(path, name));
+        }
+        if let Some(session) = settings.ok().and_then(Session::open) {
             static AT_FORK: std::sync::Once = std::sync::Once::new();
             // SAFETY: the handler is async-signal-safe, and this library is never unloaded.
             AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(leave_parent)) });
@@ -59,6 +63,11 @@ pub fn start() {
     }
     while STAGE.load(Acquire) == STARTING {
         std::thread::yield_now();
+    }
+    if by_program != Given::default() && current().is_some_and(|session| session.settings.by_program != by_program) {
+        say(
+            "the layer settings of this instance are ignored: a process has one trace, which its first instance sets up",
+        );
     }
 }
 
@@ -100,36 +109,25 @@ fn create_journal(settings: &Settings) -> io::Result<(PathBuf, &'static Journal)
 }
 
 /// Leaves word for the launcher. A process that has replaced its program can have made a trace before.
-fn report(folder: &Path, trace: Option<&Path>) {
-    let _ = (1..1000).map(|number| folder.join(format!("{}-{number}", std::process::id()))).any(|name| match trace {
-        Some(trace) => {
-            !std::os::unix::fs::symlink(trace, name).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
-        }
-        None => {
-            let _ = std::fs::write(name.with_extension("failed"), "");
-            true
-        }
-    });
+/// Says whether there is a launcher.
+fn report(kind: &str, leave: impl Fn(&Path) -> io::Result<()>) -> bool {
+    let Some(folder) = settings::path(variable::REPORT_TO) else { return false };
+    let mut names = (1..1000).map(|number| folder.join(format!("{}-{number}.{kind}", std::process::id())));
+    names.any(|name| !leave(&name).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists));
+    true
 }
 
 impl Session {
     fn open(settings: Settings) -> Option<Self> {
-        let created = create_journal(&settings);
-        match (&created, &settings.report_to) {
-            (Err(error), _) => {
-                say(format_args!(
-                    "cannot write {}: {}; the program runs without capture",
-                    settings.file.display(),
-                    reason(error)
-                ));
-            }
-            (Ok((path, _)), None) => say(format_args!("capturing to {}", path.display())),
-            _ => {}
-        }
-        if let Some(folder) = &settings.report_to {
-            report(folder, created.as_ref().ok().map(|(path, _)| path.as_path()));
-        }
+        let created = create_journal(&settings).inspect_err(|error| {
+            let file = settings.file.display();
+            say(format_args!("cannot write {file}: {}; the program runs without capture", reason(error)));
+            report("failed", |path| std::fs::write(path, ""));
+        });
         let (path, journal) = created.ok()?;
+        if !report("trace", |link| std::os::unix::fs::symlink(&path, link)) {
+            say(format_args!("capturing to {}", path.display()));
+        }
         let watch = (settings.memory == MemoryTracking::Watch).then(Watch::open).flatten();
         let recorder = settings.keeping.map(|keeping| Recorder::new(keeping, settings.frames.clone()));
         let (hooks, channel) = (hooks::table(&settings, recorder.as_ref()), Channel::open(recorder.is_some()));

@@ -7,6 +7,8 @@ mod call;
 mod device;
 mod dispatcher;
 mod hooks;
+mod loader;
+pub mod machine;
 mod narrow;
 mod opaque;
 mod options;
@@ -16,6 +18,7 @@ pub mod probe;
 mod recorders;
 mod recording;
 pub mod reduce;
+mod replayer;
 pub mod report;
 mod rgb;
 pub mod shaders;
@@ -32,6 +35,7 @@ mod world;
 
 pub use narrow::{can_narrow, narrow};
 pub use options::{Options, Order};
+pub use replayer::Replayer;
 pub use report::{Outcome, Report};
 
 use dispatcher::Dispatcher;

@@ -3,11 +3,10 @@
 //! A fault in submitted work shows in some later call, or on a thread of the driver's own. So the trace is replayed in
 //! child processes: first with the device idled after each submit, then with ever less of that submit's work.
 
-use crate::Options;
 use crate::report::{CallName, Outcome, Report};
+use crate::{Options, Replayer};
 use foldhash::HashMap;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use vktape_format::Reader;
 use vktape_format::calls::Calls;
 use vktape_format::codec::tree::Node;
@@ -100,25 +99,17 @@ impl Trials<'_> {
         let (report, list) = (self.folder.path().join("report"), self.folder.path().join("skipped"));
         let _ = std::fs::remove_file(&report);
         std::fs::write(&list, skipped.iter().map(|id| format!("{id}\n")).collect::<String>()).ok()?;
-        let mut child = Command::new(self.executable);
-        child
-            .args(["replay", "--headless", "--no-narrow", "--sync", "--threads=1", "--report"])
-            .arg(&report)
-            .arg("--skip-calls")
-            .arg(&list);
-        child
-            .args(last_call.map(|id| format!("--quit-after-call={id}")))
-            .args(self.options.gpu.map(|gpu| format!("--gpu={gpu}")));
-        child.args(self.options.watchdog.map(|limit| format!("--watchdog={}", limit.as_secs_f64())));
-        child.args(self.options.shaders.iter().flat_map(|own| [Path::new("--replace-shaders"), &own.folder]));
-        child
-            .arg("--")
-            .arg(self.trace)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status()
-            .ok()?;
+        let (options, mut arguments) = (self.options, vec!["--skip-calls".into(), list.into_os_string()]);
+        let values = [
+            last_call.map(|id| format!("--quit-after-call={id}")),
+            options.gpu.map(|gpu| format!("--gpu={gpu}")),
+            options.watchdog.map(|limit| format!("--watchdog={}", limit.as_secs_f64())),
+        ];
+        arguments.extend(values.into_iter().flatten().map(Into::into));
+        arguments
+            .extend(options.shaders.iter().flat_map(|own| ["--replace-shaders".into(), own.folder.clone().into()]));
+        let replayer = Replayer { executable: self.executable.into(), arguments };
+        replayer.command(self.trace, &report, &["--no-narrow", "--sync", "--threads=1"]).status().ok()?;
         serde_json::from_slice(&std::fs::read(report).ok()?).ok()
     }
 }

@@ -23,7 +23,11 @@ impl Picture {
         let mut reader = png::Decoder::new(std::io::Cursor::new(file)).read_info().unwrap();
         let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
         let info = reader.next_frame(&mut bytes).unwrap();
-        let pixels = bytes.chunks(info.color_type.samples()).flat_map(|pixel| [pixel[0], pixel[1], pixel[2]]);
+        // Weston's screenshots have divided the colours by whatever alpha the window left.
+        let pixels = bytes.chunks(info.color_type.samples()).flat_map(|pixel| {
+            let alpha = pixel.get(3).map_or(255, |&alpha| u32::from(alpha));
+            [0, 1, 2].map(|channel| ((u32::from(pixel[channel]) * alpha + 127) / 255) as u8)
+        });
         Self { width: info.width as usize, pixels: pixels.collect() }
     }
 

@@ -5,11 +5,12 @@ mod destination;
 mod environment;
 mod traces;
 
+pub use environment::Environment;
+
+use crate::crash;
 use crate::message::say;
 use crate::status::{BAD_INPUT, Failure, Outcome, SUCCESS};
-use crate::{crash, install};
 use destination::Destination;
-use environment::Environment;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -23,6 +24,9 @@ pub struct Arguments {
     /// The trace to write, in place of any that is there [default: PROGRAM.vktape, or a new name beside it]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Capture only the process with this name, of those that the program starts
+    #[arg(long, value_name = "NAME")]
+    process: Option<String>,
     /// How blocks are compressed [default: lz4]
     #[arg(long, value_name = "lz4|zstd|none", value_parser = Compression::parse)]
     compression: Option<Compression>,
@@ -76,6 +80,7 @@ impl Arguments {
             (variable::ON_FULL, self.on_full.map(Choice::name)),
         ];
         let amounts = [
+            (variable::PROCESS, self.process.clone()),
             (variable::FRAMES, self.frames.as_ref().map(Ranges::to_string)),
             (variable::LAST, self.last.map(|last| last.to_string())),
             (variable::MAX_SIZE, self.max_size.map(|size| size.to_string())),
@@ -86,7 +91,7 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let environment = Environment::new(&install::layer_library()?)?;
+    let environment = Environment::new()?;
     let mut command = Command::new(&arguments.program[0]);
     command.args(&arguments.program[1..]);
     // From here until the files have their names, a signal must not end the launcher.
@@ -107,13 +112,17 @@ pub fn run(arguments: Arguments) -> Outcome {
     }
     let ended = signals.run(command)?;
 
-    let (mut traces, any_failed) = traces::collect(&environment.reports(), &ended);
+    let traces::Reports { mut traces, any_failed, others } = traces::collect(&environment.reports(), &ended);
     if let Some(destination) = destination {
         destination.settle(&mut traces);
     }
     drop((environment, signals));
     let Some(main) = traces.first() else {
-        let reason = if any_failed { "the layer could not create one" } else { environment::why_no_trace() };
+        let reason = match Vec::from_iter(others).join(", ") {
+            _ if any_failed => "the layer could not create one".into(),
+            others if others.is_empty() => environment::why_no_trace().into(),
+            others => format!("no process has the name that was asked for; Vulkan was used by {others}"),
+        };
         return Err(Failure { status: status_without_trace(ended.exit), text: format!("no trace appeared: {reason}") });
     };
     traces.iter().for_each(|trace| say(trace.announcement()));

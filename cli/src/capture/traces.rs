@@ -5,6 +5,7 @@ use crate::message::say;
 use crate::progress::Progress;
 use crate::status::{Failure, open_trace};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use vktape_format::file::Start;
@@ -19,14 +20,24 @@ pub struct Trace {
     ending: Ending,
 }
 
-/// The traces that the layer has reported, the one that matters most first, and whether it failed to create any.
-pub fn collect(reports: &Path, ended: &Ended) -> (Vec<Trace>, bool) {
-    let (mut traces, mut any_failed) = (Vec::new(), false);
-    for report in fs::read_dir(reports).into_iter().flatten().flatten() {
-        match fs::read_link(report.path()).map(Trace::open) {
-            Ok(Ok(trace)) => traces.push(trace),
-            Ok(Err(failure)) => say(failure.text),
-            Err(_) => any_failed |= report.path().extension().is_some_and(|kind| kind == "failed"),
+/// What the layer has reported from the processes of a run.
+pub struct Reports {
+    /// The one that matters most comes first.
+    pub traces: Vec<Trace>,
+    /// Whether it could not create one.
+    pub any_failed: bool,
+    /// The programs that `--process` left out.
+    pub others: BTreeSet<String>,
+}
+
+pub fn collect(reports: &Path, ended: &Ended) -> Reports {
+    let (mut traces, mut any_failed, mut others) = (Vec::new(), false, BTreeSet::new());
+    for report in fs::read_dir(reports).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        match (fs::read_link(&report).map(Trace::open), report.extension().and_then(|kind| kind.to_str())) {
+            (Ok(Ok(trace)), _) => traces.push(trace),
+            (Ok(Err(failure)), _) => say(failure.text),
+            (Err(_), Some("other")) => others.extend(fs::read_to_string(&report)),
+            (Err(_), kind) => any_failed |= kind == Some("failed"),
         }
     }
     traces.sort_by_key(|trace| trace.start.monotonic_ns);
@@ -38,7 +49,7 @@ pub fn collect(reports: &Path, ended: &Ended) -> (Vec<Trace>, bool) {
     }
     // Sorting a single trace does not read it.
     traces.sort_by_cached_key(|trace| Reverse(trace.weight()));
-    (traces, any_failed)
+    Reports { traces, any_failed, others }
 }
 
 impl Trace {

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use std::ops::Range;
 
 /// Far from where Linux and the sanitizers put anything, and within 47 bits.
-const ARENA: Range<u64> = 0x2a00_0000_0000..0x2b00_0000_0000;
+pub const ARENA: Range<u64> = 0x2a00_0000_0000..0x2b00_0000_0000;
 /// Drivers want imported memory to be aligned to at most this.
 pub const ALIGNMENT: u64 = 64 << 10;
 

@@ -193,6 +193,18 @@ impl Addressing {
         }
     }
 
+    /// The address in the arena that an allocation is imported from, as those of a replay are. A layer that captures
+    /// the replay must leave it there.
+    ///
+    /// # Safety
+    /// `info` is valid.
+    pub unsafe fn placed_by_replay(self, info: &vk::MemoryAllocateInfo) -> Option<u64> {
+        // SAFETY: the caller's promise.
+        let import = unsafe { find_in_chain::<vk::ImportMemoryHostPointerInfoEXT>(info.p_next) }?;
+        Some(import.p_host_pointer as u64)
+            .filter(|address| self.method == AddressMethod::Arena && arena::ARENA.contains(address))
+    }
+
     /// Gives the host memory that the allocation will be imported from, which must outlive it.
     ///
     /// # Safety

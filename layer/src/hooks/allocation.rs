@@ -48,7 +48,8 @@ pub unsafe fn allocate(call: &mut Call, device: &Device) -> u64 {
     unsafe {
         let mut info: vk::MemoryAllocateInfo = *given.pAllocateInfo.get();
         let (size, flags) = (info.allocation_size, gpu.physical.memory_flags(info.memory_type_index));
-        let origin = origin(device, &mut info, &editor);
+        let replayed_at = device.addressing.placed_by_replay(&info);
+        let origin = if replayed_at.is_some() { Origin::Own } else { origin(device, &mut info, &editor) };
         let is_private = matches!(origin, Origin::Own | Origin::Host(_));
         if is_private && slow_to_read(&gpu.physical, flags) {
             // The layer reads it through a buffer of its own, which a dedicated allocation does not allow.
@@ -62,8 +63,9 @@ pub unsafe fn allocate(call: &mut Call, device: &Device) -> u64 {
             return result;
         }
         let memory: vk::DeviceMemory = *given.pMemory.get();
-        if let Some(placement) = &placement {
-            call.log.note(&Note::Claim(Claim::Address(placement.address)));
+        let address = placement.as_ref().map(|placement| placement.address).or(replayed_at);
+        if let Some(address) = address {
+            call.log.note(&Note::Claim(Claim::Address(address)));
         } else if is_addressed && device.addressing.method == AddressMethod::Features {
             let which = vk::DeviceMemoryOpaqueCaptureAddressInfo::default().memory(memory);
             let address = gpu
@@ -73,7 +75,7 @@ pub unsafe fn allocate(call: &mut Call, device: &Device) -> u64 {
         }
         if origin == Origin::Foreign {
             call.log.inexact("the program imports memory from outside; of what others write there, the trace has only what is host-visible");
-        } else if origin != Origin::Reimported && placement.is_none() && gpu.clear(memory, &info).is_err() {
+        } else if origin != Origin::Reimported && address.is_none() && gpu.clear(memory, &info).is_err() {
             call.log.inexact("an allocation could not be mapped to be cleared");
         }
         // No Memory packet may come before the Output.

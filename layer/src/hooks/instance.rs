@@ -98,7 +98,7 @@ pub unsafe fn enumerate_gpus(call: &mut Call, instance: &Instance) -> u64 {
     }
 }
 
-/// Leaves out the extensions that cannot be captured. The loader checks vkCreateDevice against this list too.
+/// Leaves out the extensions that cannot be captured, and adds the layer's own. The loader checks vkCreateDevice against this list too.
 pub unsafe fn enumerate_extensions(call: &mut Call, instance: &Instance) -> u64 {
     let args::vkEnumerateDeviceExtensionProperties { physicalDevice, pLayerName, pPropertyCount, pProperties } =
         call.args();
@@ -120,6 +120,9 @@ pub unsafe fn enumerate_extensions(call: &mut Call, instance: &Instance) -> u64 
             }
             false
         });
+        if !all.iter().any(|extension| extension.extension_name_as_c_str() == Ok(ash::ext::tooling_info::NAME)) {
+            all.push(super::tools::extension());
+        }
         let count: &mut u32 = pPropertyCount.get_mut();
         if pProperties.is_null() {
             *count = all.len() as u32;

@@ -12,6 +12,7 @@ mod recording;
 mod resources;
 mod submit;
 mod swapchain;
+mod tools;
 mod waits;
 
 pub use loss::report_loss;
@@ -56,6 +57,7 @@ fn of_capture(command: u16) -> Option<Hook> {
     hooks! { command;
         vkEnumeratePhysicalDevices | vkEnumeratePhysicalDeviceGroups => Instance(instance::enumerate_gpus),
         vkEnumerateDeviceExtensionProperties => Instance(instance::enumerate_extensions),
+        vkGetPhysicalDeviceToolProperties => Instance(tools::list),
 
         vkAllocateMemory => Device(allocation::allocate),
         vkFreeMemory => BeforeInput(allocation::free),

@@ -2,11 +2,10 @@
 
 use super::fetch::{Fetcher, slow_to_read};
 use super::view::View;
-use super::watch::Watch;
 use ash::vk;
 use std::ops::Range;
 use vktape_driver::addresses::Placement;
-use vktape_driver::{Gpu, Intervals};
+use vktape_driver::{Gpu, Intervals, Watch};
 use vktape_format::memory::page_size;
 
 /// On a software driver, an exposed range of this size is worth watching for the device's writes.

@@ -10,13 +10,11 @@ mod pool;
 mod progress;
 mod resources;
 mod view;
-mod watch;
 
 pub use allocation::Origin;
 pub use fetch::{Fetcher, slow_to_read};
 pub use progress::Seen;
 pub use resources::{Resources, Source};
-pub use watch::Watch;
 
 use crate::session::Session;
 use crate::threads::Log;
@@ -34,10 +32,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use view::{Packets, View};
-use vktape_driver::Gpu;
 use vktape_driver::addresses::Placement;
 use vktape_driver::readback::hash_ranges;
 use vktape_driver::submits::Submit;
+use vktape_driver::{Gpu, Watch};
 use vktape_format::journal::{UPLOAD_BYTES, spawn_without_signals};
 use vktape_format::note::Note;
 

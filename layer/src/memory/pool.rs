@@ -1,9 +1,8 @@
 //! The memory of shadows and their reference copies. It comes in a few large mappings, which are quick to scan.
 
-use super::Watch;
 use memmap2::{MmapOptions, MmapRaw};
 use std::ops::Range;
-use vktape_driver::Intervals;
+use vktape_driver::{Intervals, Watch};
 use vktape_format::memory::page_size;
 
 const CHUNK_BYTES: usize = 1 << 30;

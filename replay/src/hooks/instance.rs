@@ -5,27 +5,17 @@ use super::run::handles_in;
 use crate::call::Call;
 use crate::report::{Result, Stop};
 use crate::world::{Instance, Owner, World};
-use crate::{supervisor, validation};
+use crate::{loader, supervisor, validation};
 use ash::vk::{self, Handle};
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char};
 use std::sync::Arc;
-use vktape_driver::{Functions, Physical, is_instance_level};
+use vktape_driver::Physical;
 use vktape_format::Packet;
 use vktape_format::api::{args, slice};
 use vktape_format::note::Gpu;
 
 fn load_loader(world: &mut World) -> Result<ash::Entry> {
-    if let Some(entry) = &world.entry {
-        return Ok(entry.clone());
-    }
-    let missing = |_| Stop::unsupported("cannot load the Vulkan loader, libvulkan.so.1; install it");
-    // SAFETY: that library is the Vulkan loader, and it is never unloaded.
-    let entry = unsafe {
-        let library = Box::leak(Box::new(libloading::Library::new("libvulkan.so.1").map_err(missing)?));
-        ash::Entry::from_static_fn(ash::StaticFn {
-            get_instance_proc_addr: *library.get(c"vkGetInstanceProcAddr").map_err(missing)?,
-        })
-    };
+    let entry = world.entry.take().map_or_else(loader::load, Ok)?;
     Ok(world.entry.insert(entry).clone())
 }
 
@@ -67,13 +57,7 @@ pub unsafe fn create(world: &mut World, call: &mut Call, _: Option<&Packet>) -> 
             vk::Result::ERROR_INCOMPATIBLE_DRIVER => Stop::unsupported("there is no usable Vulkan driver"),
             other => other.into(),
         })?;
-        let find = |text: &CStr| {
-            entry
-                .get_instance_proc_addr(ash.handle(), text.as_ptr())
-                .map_or(std::ptr::null(), |function| function as *const c_void)
-        };
-        let functions =
-            Functions::load(|name, text| if is_instance_level(name) { find(text) } else { std::ptr::null() });
+        let functions = loader::instance_functions(&entry, &ash);
         let own = Arc::new(Physical::own_functions(&info, &functions));
         let gpus = ash
             .enumerate_physical_devices()
@@ -194,22 +178,24 @@ pub unsafe fn enumerate_gpus(world: &mut World, call: &mut Call, output: Option<
 /// reads the answer, so it is no result to compare.
 pub unsafe fn query(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<Next> {
     let name = call.rule.name;
-    let Some(Owner::Instance(instance)) = call.resolved.owner.map(|owner| &world.owners[owner]) else {
-        return Ok(Next::Skip);
-    };
-    if call.decoded.needs_host || call.resolved.names_stand_in || call.resolved.unknown.is_some() {
-        return Ok(Next::Skip);
-    }
-    // The program died in it.
-    if output.is_none() {
-        return Ok(Next::Driver);
-    }
-    let function = instance.functions.get(name);
-    // The program's displays, layers and tools are not the replay's.
-    let is_about_others = ["Display", "vkEnumerateDevice", "Tool"].iter().any(|part| name.text().contains(part));
-    if !function.is_null() && !instance.substitutes.contains(&call.subject()) && !is_about_others {
+    if let Some(instance) = asked(world, call).filter(|instance| !instance.substitutes.contains(&call.subject()))
+        && output.is_some()
+        && !instance.functions.get(name).is_null()
+    {
         // SAFETY: the function is this command's, and the decoder has made its arguments.
-        unsafe { (name.command().call)(function, call.decoded.args) };
+        unsafe { (name.command().call)(instance.functions.get(name), call.decoded.args) };
     }
-    Ok(Next::Skip)
+    // SAFETY: a hook's arguments are decoded.
+    unsafe { query_if_fatal(world, call, output) }
+}
+
+/// Asks only if the program died in the query.
+pub unsafe fn query_if_fatal(world: &mut World, call: &mut Call, output: Option<&Packet>) -> Result<Next> {
+    Ok(if output.is_none() && asked(world, call).is_some() { Next::Driver } else { Next::Skip })
+}
+
+/// The instance of a query that names only what the replay has.
+fn asked<'w>(world: &'w World, call: &Call) -> Option<&'w Instance> {
+    let Owner::Instance(instance) = &world.owners[call.resolved.owner?] else { return None };
+    (!call.decoded.needs_host && !call.resolved.names_stand_in && call.resolved.unknown.is_none()).then_some(instance)
 }

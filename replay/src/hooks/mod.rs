@@ -147,6 +147,14 @@ fn for_any_device(name: Name, world: &World) -> Hook {
         vkDestroyInstance => output.world(instance::destroy),
         vkEnumeratePhysicalDevices | vkEnumeratePhysicalDeviceGroups => output.world(instance::enumerate_gpus),
         vkDestroySurfaceKHR => inline.world(instance::destroy_surface),
+        // The program's layers, tools and displays are not the replay's.
+        vkEnumerateDeviceExtensionProperties | vkEnumerateDeviceLayerProperties | vkGetPhysicalDeviceToolProperties
+            | vkGetPhysicalDeviceDisplayPropertiesKHR | vkGetPhysicalDeviceDisplayProperties2KHR
+            | vkGetPhysicalDeviceDisplayPlanePropertiesKHR | vkGetPhysicalDeviceDisplayPlaneProperties2KHR
+            | vkGetDisplayModePropertiesKHR | vkGetDisplayModeProperties2KHR | vkGetDisplayPlaneCapabilitiesKHR
+            | vkGetDisplayPlaneCapabilities2KHR | vkGetDisplayPlaneSupportedDisplaysKHR | vkGetDrmDisplayEXT
+            | vkGetRandROutputDisplayEXT | vkAcquireDrmDisplayEXT | vkAcquireXlibDisplayEXT | vkReleaseDisplayEXT
+            if name.command().role == Role::Plain => output.world(instance::query_if_fatal),
         vkCreateDevice => output.world(device::create),
         vkDestroyDevice => output.world(device::destroy),
         vkSetDebugUtilsObjectNameEXT | vkSetDebugUtilsObjectTagEXT | vkDebugMarkerSetObjectNameEXT

@@ -1,15 +1,14 @@
 //! The parent's end of a probe.
 
 use super::{Message, Observation, Request, Shot};
+use crate::Replayer;
 use crate::pictures::Texels;
-use crate::reduce::Replayer;
 use crate::report::{Outcome, Report, Result, Stop};
 use std::io::{self, BufReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use vktape_format::read::signal_name;
 
@@ -44,9 +43,7 @@ impl Child {
         let start = || {
             let ((socket, theirs), file) =
                 (UnixStream::pair()?, tempfile::NamedTempFile::with_prefix("vktape-report-")?);
-            let mut command = Command::new(&replayer.executable);
-            command.args(["replay", "--probe", "--headless", "--no-narrow", "--report"]).arg(file.path());
-            command.args(&replayer.arguments).arg("--").arg(trace);
+            let mut command = replayer.command(trace, file.path(), &["--probe", "--no-narrow"]);
             // SAFETY: a plain system call, which may be made between fork and exec.
             unsafe {
                 // A hung driver would otherwise outlive a parent that is killed.
@@ -55,7 +52,7 @@ impl Child {
                     _ => Err(io::Error::last_os_error()),
                 });
             }
-            let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+            let process = command.stdin(OwnedFd::from(theirs)).spawn()?;
             drop(command);
             // A child that has gone already says why in its report.
             let _ = serde_json::to_writer(&socket, request).map(|()| socket.shutdown(std::net::Shutdown::Write));

@@ -2,7 +2,7 @@
 
 use super::content::{Content, Grid};
 use super::{Child, Observation, Request, Shot, dump};
-use crate::reduce::Replayer;
+use crate::Replayer;
 use crate::report::{Failed, Result, Stop};
 use crate::rgb::write_file;
 use std::collections::BTreeMap;

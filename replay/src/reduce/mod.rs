@@ -9,7 +9,7 @@ mod search;
 mod subset;
 mod trial;
 
-pub use trial::Replayer;
+use crate::Replayer;
 
 use graph::{Graph, Unit};
 use search::Search;

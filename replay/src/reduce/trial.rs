@@ -1,28 +1,17 @@
 //! Tries a trace in a child process, and says how it failed.
 
 use super::ReduceError;
+use crate::Replayer;
 use crate::report::{Outcome, Report, StackFrame};
-use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{fmt, fs, io};
-
-/// How to start `vktape replay`.
-#[derive(Clone, Debug)]
-pub struct Replayer {
-    /// The `vktape` binary.
-    pub executable: PathBuf,
-    /// For every replay, such as `--driver` and its value.
-    pub arguments: Vec<OsString>,
-}
 
 impl Replayer {
     pub fn run(&self, trace: &Path, flags: &[&str]) -> Result<Report, ReduceError> {
         let file = tempfile::NamedTempFile::with_prefix("vktape-report-").map_err(ReduceError::Scratch)?;
-        let mut command = Command::new(&self.executable);
-        command.args(["replay", "--headless", "--report"]).arg(file.path()).args(&self.arguments).args(flags);
-        let status = status_of(command.arg("--").arg(trace))?;
+        let status = status_of(&mut self.command(trace, file.path(), flags))?;
         let report = fs::read(file.path()).ok().and_then(|text| serde_json::from_slice(&text).ok());
         let message = format!("the replay ended with status {status} and left no report");
         Ok(report.unwrap_or(Report { outcome: Outcome::Bad, message, ..Report::default() }))

@@ -7,7 +7,7 @@ mod junit;
 pub use case::Case;
 pub use junit::junit;
 
-use crate::reduce::Replayer;
+use crate::Replayer;
 use crate::report::{Failed, Outcome, Result, Stop};
 use expectations::{Expectations, FILE_NAME};
 use parking_lot::Mutex;

@@ -3,7 +3,7 @@
 use crate::kit::*;
 use ash::vk;
 
-programs![record_on_threads, large_uploads, large_upload_around_device_writes];
+programs![record_on_threads, large_uploads, plain_uploads, large_upload_around_device_writes];
 
 /// Four threads record ten rounds of 2,000 numbered commands each. The thread's index is in the top bits.
 unsafe fn record_on_threads() {
@@ -39,6 +39,18 @@ unsafe fn expect_piece(gpu: &Gpu, staging: Buffer, first_word: usize, words: &[u
 
 unsafe fn staging(gpu: &Gpu) -> Buffer {
     gpu.buffer_in(gpu.host_memory_types()[0], (PIECES as u64 + 1) * BYTES).map(gpu)
+}
+
+/// 48 MiB that compress to almost nothing, over enough time for a watermark, and so a seek point, to fall among them.
+unsafe fn plain_uploads() {
+    let gpu = Gpu::new();
+    let staging = staging(&gpu);
+    for round in 0..24 {
+        let words = vec![0x0101_0101 * (1 + round % 3); PIECES * WORDS];
+        staging.write(&gpu, 0, &words);
+        expect_piece(&gpu, staging, round as usize * WORDS, &words);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
 }
 
 /// Two assets, sent three times each, the last time at an odd place. With an argument, it then aborts.

@@ -22,6 +22,7 @@ mod bulk;
 mod crashes;
 mod descriptors;
 mod device_writes;
+mod ecosystem;
 mod every_command;
 mod fills;
 mod frames;
@@ -45,6 +46,7 @@ const TOPICS: &[&[Program]] = &[
     crashes::PROGRAMS,
     descriptors::PROGRAMS,
     device_writes::PROGRAMS,
+    ecosystem::PROGRAMS,
     every_command::PROGRAMS,
     frames::PROGRAMS,
     fills::PROGRAMS,

@@ -3,7 +3,6 @@
 #[macro_use]
 mod faithful;
 
-mod activation;
 mod bulk;
 mod cli;
 mod codec;
@@ -11,9 +10,11 @@ mod descriptors;
 mod device_loss;
 mod doubles;
 mod draws;
+mod ecosystem;
 mod edit;
 mod every_command;
 mod failures;
+mod golden;
 mod hidden_data;
 mod ignored;
 mod kill;

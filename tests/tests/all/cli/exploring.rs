@@ -39,10 +39,9 @@ fn odd_trace(rig: &Rig) {
 #[test]
 fn the_page_works_in_chromium() {
     let (rig, page) = (Rig::lavapipe(), repository().join("json/page"));
-    if !page.join("node_modules").exists()
-        || rig.job("sh -c").arg("command -v chromium && command -v node").run().status != 0
-    {
-        return vktape_tests::missing("Chromium with Node.js");
+    let has_tools = "command -v chromium && node -e 'process.exit(Number(parseInt(process.versions.node) < 20))'";
+    if !page.join("node_modules").exists() || rig.job("sh -c").arg(has_tools).run().status != 0 {
+        return vktape_tests::missing("Chromium with Node.js 20");
     }
     for (name, line, status) in [
         ("threads", "programs render-on-threads 12", 0),

@@ -1,7 +1,12 @@
 //! The capture settings that the launcher and the layer must agree on, and the variables that carry them.
 
+mod catalog;
+
+pub use catalog::{FILE_PREFIX, Kind, SETTINGS, Setting};
+
 use crate::note::BreadcrumbMethod;
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const LAYER_NAME: &str = "VK_LAYER_VKTAPE_capture";
 
@@ -9,6 +14,7 @@ pub mod variable {
     pub const CAPTURE: &str = "VKTAPE_CAPTURE";
     pub const DISABLE: &str = "VKTAPE_DISABLE";
     pub const FILE: &str = "VKTAPE_FILE";
+    pub const PROCESS: &str = "VKTAPE_PROCESS";
     pub const COMPRESSION: &str = "VKTAPE_COMPRESSION";
     pub const FRAME_END: &str = "VKTAPE_FRAME_END";
     pub const MEMORY: &str = "VKTAPE_MEMORY";
@@ -25,6 +31,17 @@ pub mod variable {
     pub const REPORT_TO: &str = "VKTAPE_REPORT_TO";
 }
 
+/// One of the user's XDG folders: the one in the variable, or else `under_home`.
+pub fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    folder(variable).or_else(|| Some(folder("HOME")?.join(under_home)))
+}
+
+/// Where the user's own layers and layer settings are.
+pub fn data_home() -> Option<PathBuf> {
+    user_folder("XDG_DATA_HOME", ".local/share")
+}
+
 /// A setting that has a few named values.
 pub trait Choice: Copy + PartialEq + 'static {
     const VALUES: &'static [(&'static str, Self)];
@@ -32,9 +49,11 @@ pub trait Choice: Copy + PartialEq + 'static {
     /// Letter case and surrounding spaces do not matter. The error lists the choices.
     fn parse(text: &str) -> Result<Self, String> {
         let found = Self::VALUES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-        found.map(|row| row.1).ok_or_else(|| {
-            format!("expected one of {}", Self::VALUES.iter().map(|row| row.0).collect::<Vec<_>>().join(", "))
-        })
+        found.map(|row| row.1).ok_or_else(|| format!("expected one of {}", Self::names().join(", ")))
+    }
+
+    fn names() -> Vec<&'static str> {
+        Self::VALUES.iter().map(|row| row.0).collect()
     }
 
     fn name(self) -> &'static str {
@@ -128,8 +147,16 @@ impl Choice for Option<BreadcrumbMethod> {
 }
 
 impl Choice for bool {
-    const VALUES: &'static [(&'static str, Self)] =
-        &[("1", true), ("0", false), ("true", true), ("false", false), ("on", true), ("off", false)];
+    const VALUES: &'static [(&'static str, Self)] = &[
+        ("1", true),
+        ("0", false),
+        ("true", true),
+        ("false", false),
+        ("on", true),
+        ("off", false),
+        ("yes", true),
+        ("no", false),
+    ];
 }
 
 #[cfg(test)]
