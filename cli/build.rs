@@ -1,6 +1,7 @@
 //! Builds the layer for the binary to carry. Stable Cargo cannot depend on a shared library as a file, so this runs it
 //! again.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -30,5 +31,8 @@ fn main() {
         true => Vec::new(),
         false => fs::read(build_layer(&workspace, &out.join("target"))).expect("Cargo has left the layer"),
     };
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&library);
+    println!("cargo:rustc-env=LAYER_HASH={:016x}", hasher.finish());
     fs::write(out.join("layer.so"), library).expect("OUT_DIR is writable");
 }

@@ -3,6 +3,7 @@
 //! Host-visible memory is all zeros when it is allocated, at capture and at replay, so only changes are stored.
 
 use crate::codec::{CodecError, Cursor, varint};
+use std::ops::Range;
 
 /// A packet of more than this should be sent, so that most fit in a journal slot and need no reassembly.
 pub const FULL_PACKET: usize = 30 << 10;
@@ -26,15 +27,29 @@ impl WritesBuilder {
     #[inline]
     pub fn add(&mut self, offset: u64, bytes: &[u8]) {
         let gap = offset - std::mem::replace(&mut self.end, offset + bytes.len() as u64);
-        if let (0..0x80, length @ 1..=4) = (gap, bytes.len()) {
-            // Such runs come by the thousand, in lengths that no branch could foresee.
-            let (byte, end) = (|index: usize| bytes[index.min(length - 1)], self.payload.len() + 2 + length);
-            self.payload.extend_from_slice(&[gap as u8, length as u8, byte(0), byte(1), byte(2), byte(3)]);
-            return self.payload.truncate(end);
-        }
         varint(gap, |byte| self.payload.push(byte));
         varint(bytes.len() as u64, |byte| self.payload.push(byte));
         self.payload.extend_from_slice(bytes);
+    }
+
+    /// Adds some of these runs of `bytes`, which start at `offset`, and gives the rest. It is quick with runs of up to
+    /// a word, which come by the thousand in lengths that no branch could foresee.
+    pub fn add_some<'r>(&mut self, offset: u64, bytes: &[u8], runs: &'r [Range<usize>]) -> &'r [Range<usize>] {
+        let Some((first, mut rest)) = runs.split_first() else { return runs };
+        self.add(offset + first.start as u64, &bytes[first.clone()]);
+        let (mut short, mut used, mut end) = ([0; 512], 0, first.end);
+        while let Some((run, after)) = rest.split_first()
+            && let (gap @ 0..0x80, length @ 1..=4) = (run.start - end, run.len())
+            && let Some(word) = bytes[run.start..].first_chunk::<4>()
+            && let Some(room) = short[used..].first_chunk_mut::<6>()
+        {
+            room[..2].copy_from_slice(&[gap as u8, length as u8]);
+            room[2..].copy_from_slice(word);
+            (used, end, rest) = (used + 2 + length, run.end, after);
+        }
+        self.payload.extend_from_slice(&short[..used]);
+        self.end = offset + end as u64;
+        rest
     }
 
     pub fn is_empty(&self) -> bool {
@@ -129,5 +144,31 @@ pub(crate) fn prefetch_to_write(_address: *const u8) {
     // SAFETY: a prefetch never faults, and a processor that lacks this one passes over it.
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_added_together_give_the_payload_of_runs_added_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (most_gap, most_length) in [(9, 4), (140, 5), (300, 200)].repeat(20) {
+            let mut end = 0;
+            let runs = std::iter::repeat_with(|| {
+                let start = end + random.usize(..most_gap);
+                end = start + random.usize(1..=most_length);
+                start..end
+            });
+            let runs: Vec<_> = runs.take(400).collect();
+            let bytes: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(end).collect();
+            let (mut single, mut together, mut rest) = (WritesBuilder::default(), WritesBuilder::default(), &runs[..]);
+            runs.iter().for_each(|run| single.add(77 + run.start as u64, &bytes[run.clone()]));
+            while !rest.is_empty() {
+                rest = together.add_some(77, &bytes, rest);
+            }
+            assert_eq!(single.payload(), together.payload());
+        }
     }
 }

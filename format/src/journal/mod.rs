@@ -23,7 +23,7 @@ use crate::schema::{Definition, Describer};
 use crate::settings::{Compression, FrameEnd};
 use clock::{Clock, Source};
 use partial::Partial;
-use slots::{Slot, Slots};
+use slots::{SLOTS_PER_WRITE, Slot, Slots};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -34,10 +34,6 @@ use std::time::{Duration, Instant, SystemTime};
 /// A watermark is written this often, or after this many bytes, whichever comes first.
 const WATERMARK_INTERVAL: Duration = Duration::from_millis(100);
 const WATERMARK_BYTES: usize = 4 << 20;
-/// The background thread is woken once this many slots are full, and writes that many at a time.
-const SLOTS_PER_WRITE: usize = 4;
-/// With this many full slots waiting, the background thread is behind.
-const HELP_FROM: usize = 12;
 /// A trace up to this size is rewritten without its journal at a clean end. A larger one gets holes there.
 const COMPACT_UP_TO: u64 = 8 << 20;
 
@@ -116,6 +112,7 @@ impl Journal {
         };
         let mut file = OutputFile::create(path, &start)?;
         file.ring = keeping.map(|own| Ring::new(&file, own.max_bytes, own.drops_oldest, own.gap)).transpose()?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let journal: &'static Self = Box::leak(Box::new(Self {
             drain: Mutex::new(Drain {
                 batch: Batch::new(compression),
@@ -124,7 +121,7 @@ impl Journal {
                 fresh: 0,
                 earlier: 0,
             }),
-            slots: Mutex::default(),
+            slots: Mutex::new(Slots::new(cores)),
             definer: Mutex::new(Definer {
                 describer: Describer::default(),
                 batch: Batch::new(compression),
@@ -132,7 +129,7 @@ impl Journal {
             }),
             descriptor: AtomicI32::new(file.descriptor()),
             file: Mutex::new(file),
-            uploads: Mutex::new(uploads::Uploads::new(compression)),
+            uploads: Mutex::new(uploads::Uploads::new(compression, cores)),
             uploads_stored: AtomicU64::new(0),
             slot_sealed: Condvar::new(),
             slot_freed: Condvar::new(),
@@ -263,11 +260,11 @@ impl Journal {
         defined.store(true, Release);
     }
 
-    /// While the background thread is behind, each thread compresses its own slots, into its `batch`.
+    /// While the background thread needs help, each thread compresses its own slots, into its `batch`.
     fn seal(&self, slot: Slot, batch: &mut Option<Batch>) {
         let mut slots = lock(&self.slots);
         let mut record = None;
-        if let Some(part) = slots.rest_of(slot).filter(|_| slots.sealed >= HELP_FROM) {
+        if let Some(part) = slots.rest_of(slot).filter(|_| slots.needs_help()) {
             drop(slots);
             let batch = batch.get_or_insert_with(|| Batch::new(self.compression));
             batch.clear();
@@ -276,7 +273,7 @@ impl Journal {
             slots = lock(&self.slots);
         }
         slots.seal(slot, record);
-        if slots.sealed == SLOTS_PER_WRITE {
+        if slots.is_worth_waking() {
             self.slot_sealed.notify_one();
         }
     }
@@ -306,9 +303,7 @@ impl Journal {
         let mut is_due = false;
         while self.is_recording() {
             let timeout = deadline.saturating_duration_since(Instant::now());
-            drop(
-                self.slot_sealed.wait_timeout_while(lock(&self.slots), timeout, |slots| slots.sealed < SLOTS_PER_WRITE),
-            );
+            drop(self.slot_sealed.wait_timeout_while(lock(&self.slots), timeout, |slots| !slots.is_worth_waking()));
             let all = is_due || Instant::now() >= deadline;
             is_due = self.drain(all) >= WATERMARK_BYTES;
             if all {

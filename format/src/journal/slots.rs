@@ -5,6 +5,13 @@ use memmap2::MmapRaw;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+/// The background thread is woken once this many slots are full, and writes that many at a time.
+pub const SLOTS_PER_WRITE: usize = 4;
+/// With this many full slots waiting, it is behind.
+const HELP_FROM: usize = 12;
+/// How many it waits for when it must take a core from the program, and has only to write them.
+const CROWDED_WAKE: usize = 16;
+
 /// A slot's memory, which is never unmapped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Slot {
@@ -45,6 +52,8 @@ pub type Record = (u64, std::sync::Arc<[u8]>);
 /// A slot that has been given to a thread.
 struct Taken {
     slot: Slot,
+    /// How many had been given out before it.
+    number: usize,
     /// How much of it is in blocks.
     drained: usize,
     /// Whether its thread has moved on.
@@ -97,12 +106,30 @@ pub struct Slots {
     pub free: Vec<Slot>,
     /// In the order in which they were taken, which is each thread's stream order.
     taken: Vec<Taken>,
-    pub sealed: usize,
+    takes: usize,
+    sealed: usize,
+    cores: usize,
+    /// Whether threads of the program are filling slots on every core.
+    is_crowded: bool,
 }
 
 impl Slots {
     /// How many full slots may wait for the disk before the program has to.
     const BACKLOG: usize = 64;
+
+    pub fn new(cores: usize) -> Self {
+        Self { cores, ..Self::default() }
+    }
+
+    /// Whether a thread had better compress its own slot. With no core to spare that is cheaper: the bytes are in its
+    /// cache, and no one thread falls behind the others.
+    pub fn needs_help(&self) -> bool {
+        self.is_crowded || self.sealed >= HELP_FROM
+    }
+
+    pub fn is_worth_waking(&self) -> bool {
+        self.sealed >= if self.is_crowded { CROWDED_WAKE } else { SLOTS_PER_WRITE }
+    }
 
     pub fn may_grow(&self) -> bool {
         self.sealed < Self::BACKLOG
@@ -115,7 +142,10 @@ impl Slots {
         header.committed.store(0, Relaxed);
         header.partial.store(0, Relaxed);
         header.thread.store(thread, Release);
-        self.taken.push(Taken { slot, drained: 0, sealed: false, record: None });
+        self.taken.push(Taken { slot, number: self.takes, drained: 0, sealed: false, record: None });
+        self.takes += 1;
+        let recent = self.taken.iter().rev().take_while(|taken| self.takes - taken.number <= 4 * self.cores);
+        self.is_crowded = recent.filter(|taken| !taken.sealed).count() >= self.cores;
         Some(slot)
     }
 
@@ -152,5 +182,25 @@ impl Slots {
             part.slot.header().thread.store(0, Release);
             self.free.push(part.slot);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_compress_their_own_slots_only_while_they_fill_every_core() {
+        let mut slots = Slots { free: crate::journal::anonymous_slots(8).unwrap(), ..Slots::new(2) };
+        let mut own = [1, 2].map(|thread| slots.take(thread, 0).unwrap());
+        let mut needs_help_after = |turns: [usize; 2]| {
+            for index in turns.repeat(8) {
+                slots.seal(own[index], None);
+                slots.undrained(false).into_iter().for_each(|part| slots.drained(part));
+                own[index] = slots.take(index as u32 + 1, 0).unwrap();
+            }
+            slots.needs_help()
+        };
+        assert_eq!([[0, 0], [0, 1], [1, 1]].map(&mut needs_help_after), [false, true, false]);
     }
 }

@@ -26,8 +26,8 @@ pub(super) struct Uploads {
 }
 
 impl Uploads {
-    pub fn new(compression: Compression) -> Self {
-        Self { compression, threads: 0, known: Default::default(), batches: Vec::new() }
+    pub fn new(compression: Compression, cores: usize) -> Self {
+        Self { compression, threads: cores.min(MOST_THREADS), known: Default::default(), batches: Vec::new() }
     }
 
     fn find(&self, hash: u128) -> Option<u64> {
@@ -80,13 +80,7 @@ impl Journal {
             }
             lock(&self.uploads).batches.push(batch);
         };
-        let threads = match &mut lock(&self.uploads).threads {
-            unknown @ 0 => {
-                *unknown = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-                *unknown
-            }
-            known => *known,
-        };
+        let threads = lock(&self.uploads).threads;
         std::thread::scope(|scope| {
             for _ in 1..threads.min(count / 4) {
                 let _ = without_signals(|| {

@@ -1,6 +1,7 @@
 //! One allocation's state, and the bringing of its device writes to the host.
 
 use super::fetch::{Fetcher, slow_to_read};
+use super::prefault::Prefault;
 use super::view::View;
 use ash::vk;
 use std::ops::Range;
@@ -31,6 +32,7 @@ pub struct Allocation {
     pub placement: Option<Placement>,
     /// From its first map on.
     pub view: Option<View>,
+    pub prefault: Option<Prefault>,
     /// Whether the program can reach it now.
     pub is_mapped: bool,
     /// What the device may have written since the view had it.
@@ -63,6 +65,7 @@ impl Allocation {
             origin,
             placement,
             view: None,
+            prefault: None,
             is_mapped: false,
             stale: Intervals::new(),
             runs_seen: 0,

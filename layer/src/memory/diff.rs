@@ -61,41 +61,65 @@ pub fn next_run(a: &[u8], b: &[u8], at: &mut usize) -> Option<Range<usize>> {
     None
 }
 
+/// Copies a block, reading each byte once, and gives a bit for each byte that has changed.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn take_block(new: &[u8; BLOCK], old: &mut [u8; BLOCK]) -> u64 {
+    use std::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_movemask_epi8};
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Unaligned(__m128i);
+    let (new, old) = (new.as_ptr().cast::<Unaligned>(), old.as_mut_ptr().cast::<Unaligned>());
+    // SAFETY: a block is four of these, and every x86-64 processor has the instructions.
+    let equal = |quarter: usize| unsafe {
+        let bytes = new.add(quarter).read_volatile();
+        (_mm_movemask_epi8(_mm_cmpeq_epi8(bytes.0, old.add(quarter).replace(bytes).0)) as u64) << (16 * quarter)
+    };
+    !(equal(0) | equal(1) | equal(2) | equal(3))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn take_block(new: &[u8; BLOCK], old: &mut [u8; BLOCK]) -> u64 {
+    take_bytes(new, old)
+}
+
+/// The same for up to a block.
+fn take_bytes(new: &[u8], old: &mut [u8]) -> u64 {
+    new.iter().zip(old).enumerate().fold(0, |changed, (index, (new, old))| {
+        // SAFETY: a reference is readable.
+        let byte = unsafe { std::ptr::read_volatile(new) };
+        changed | u64::from(std::mem::replace(old, byte) != byte) << index
+    })
+}
+
+/// Adds the runs of the block at `at`, given its changed bytes.
+#[inline(always)]
+fn add_runs(at: usize, changed: u64, runs: &mut Vec<Range<usize>>) {
+    let pairs = changed | changed >> 1;
+    let mut words = ((pairs | pairs >> 2) & 0x1111_1111_1111_1111) * 0xf;
+    let goes_on = runs.pop_if(|last| words & 1 != 0 && last.end + WORD > at);
+    let (first, count) = (runs.len(), (words & !(words << 1)).count_ones());
+    runs.extend((0..count).map(|_| {
+        // The carry clears the lowest run.
+        let rest = words & words.wrapping_add(words & words.wrapping_neg());
+        let bytes = changed & (std::mem::replace(&mut words, rest) ^ rest);
+        at + bytes.trailing_zeros() as usize..at + BLOCK - bytes.leading_zeros() as usize
+    }));
+    goes_on.into_iter().for_each(|last| runs[first].start = last.start);
+}
+
 /// The runs of [`next_run`], found in one pass that also brings `old` up to date. `new` may change meanwhile: then
 /// `old` still changes only inside the runs.
 pub fn take_runs(new: &[u8], old: &mut [u8], runs: &mut Vec<Range<usize>>) {
-    #[derive(Clone, Copy)]
-    #[repr(C, packed)]
-    struct Unaligned(u32);
-    // SAFETY: a reference is readable.
-    let read_once = |word: &[u8; WORD]| unsafe { word.as_ptr().cast::<Unaligned>().read_volatile().0.to_ne_bytes() };
-    // The latest run, and the word that would lengthen it.
-    let (mut run, mut next) = (0..0, usize::MAX);
-    let mut take = |at: usize, new: [u8; WORD], old: &mut [u8; WORD]| {
-        let changed = u32::from_le_bytes(new) ^ u32::from_le_bytes(std::mem::replace(old, new));
-        if changed != 0 {
-            if at != next {
-                runs.extend((!run.is_empty()).then(|| run.clone()));
-                run.start = at + changed.trailing_zeros() as usize / 8;
-            }
-            (run.end, next) = (at + WORD - changed.leading_zeros() as usize / 8, at + WORD);
-        }
-    };
-    let (mut at, words) = (0, new.len() / WORD * WORD);
-    while at < words {
-        let blocks = new[at..].as_chunks().0.iter().zip(old[at..].as_chunks().0);
-        at += BLOCK * blocks.take_while(|(new, old)| count_equal_words(new, old) == BLOCK / WORD).count();
-        let block = at..words.min(at + BLOCK);
-        for (new, old) in new[block.clone()].as_chunks().0.iter().zip(old[block].as_chunks_mut().0) {
-            take(at, read_once(new), old);
-            at += WORD;
+    runs.clear();
+    let ((new_blocks, new_rest), (old_blocks, old_rest)) = (new.as_chunks(), old.as_chunks_mut());
+    for (index, (new, old)) in new_blocks.iter().zip(old_blocks).enumerate() {
+        // A page that has not changed is not written, and so may take no memory.
+        if count_equal_words(new, old) != BLOCK / WORD {
+            add_runs(index * BLOCK, take_block(new, old), runs);
         }
     }
-    let [last_new, mut last_old] =
-        [&new[words..], &old[words..]].map(|rest| std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)));
-    take(words, read_once(&last_new), &mut last_old);
-    old[words..].copy_from_slice(&last_old[..new.len() - words]);
-    runs.extend((!run.is_empty()).then_some(run));
+    add_runs(new.len() - new_rest.len(), take_bytes(new_rest, old_rest), runs);
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod contents;
 mod diff;
 mod fetch;
 mod pool;
+mod prefault;
 mod progress;
 mod resources;
 mod view;
@@ -24,6 +25,7 @@ use ash::vk::{self, Handle};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use pool::Pool;
+use prefault::Prefault;
 use progress::Progress;
 use resources::Span;
 use std::collections::BTreeMap;
@@ -215,8 +217,11 @@ impl MappedMemory {
                 return Some(Err(error));
             }
         };
-        if self.gpu.physical.is_software() && allocation.origin == Origin::Own {
-            pool::prefer_huge_pages(real, allocation.size as usize);
+        if allocation.origin == Origin::Own {
+            let ordinary = self.gpu.physical.is_software().then_some(real);
+            ordinary.iter().for_each(|&real| pool::prefer_huge_pages(real, allocation.size as usize));
+            let copies = ordinary.into_iter().chain([pair.reference]).collect();
+            allocation.prefault = Prefault::start(pair.shadow, copies, allocation.size as usize);
         }
         let host = match allocation.origin {
             Origin::Own => pair.shadow,

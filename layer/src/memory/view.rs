@@ -44,11 +44,12 @@ impl Packets {
         self.builder.restart(device, memory);
     }
 
-    #[inline]
-    fn add(&mut self, offset: usize, bytes: &[u8], log: &mut Log) {
-        self.builder.add(offset as u64, bytes);
-        if self.builder.payload().len() >= FULL_PACKET {
-            self.send(log);
+    fn add(&mut self, offset: usize, bytes: &[u8], mut runs: &[Range<usize>], log: &mut Log) {
+        while !runs.is_empty() {
+            runs = self.builder.add_some(offset as u64, bytes, runs);
+            if self.builder.payload().len() >= FULL_PACKET {
+                self.send(log);
+            }
         }
     }
 
@@ -123,18 +124,17 @@ impl View {
                 (part.start + at, &mut reference[at..], std::mem::take(&mut packets.runs));
             take_runs(&host[at..], reference, &mut runs);
             let gap = if runs.len() > 1 && is_hosts() { BRIDGED_GAP } else { 0 };
-            for near in runs.chunk_by(|a, b| b.start - a.end < gap) {
-                // SAFETY: the caller's promise.
-                unsafe { self.pass_on(offset + near[0].start..offset + near[near.len() - 1].end) };
-            }
-            if self.is_watched() && part.len() >= BUSY_FROM {
-                let address = |within: usize| self.host + offset + within;
-                let near = runs.chunk_by(|a, b| b.start - a.end < PAGE);
-                let spans = near.map(|near| address(near[0].start)..address(near[near.len() - 1].end));
-                packets.dense.extend(spans.filter(|span| span.len() >= BUSY_FROM));
+            for stretch in runs.chunk_by(|a, b| b.start - a.end < PAGE) {
+                let span = |runs: &[Range<usize>], start| start + runs[0].start..start + runs[runs.len() - 1].end;
+                for near in stretch.chunk_by(|a, b| b.start - a.end < gap) {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.pass_on(span(near, offset)) };
+                }
+                let addresses = span(stretch, self.host + offset);
+                packets.dense.extend((self.is_watched() && addresses.len() >= BUSY_FROM).then_some(addresses));
             }
             found |= !runs.is_empty();
-            runs.drain(..).for_each(|run| packets.add(offset + run.start, &reference[run], log));
+            packets.add(offset, reference, &runs, log);
             packets.runs = runs;
         }
         found
