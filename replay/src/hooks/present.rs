@@ -251,10 +251,13 @@ pub unsafe fn finish_device(world: &mut World, device: &mut Device) -> Result<bo
 pub fn end_frame(world: &mut World, call: &Call, frame: u64) -> Result<()> {
     let shoot = |world: &mut World, device: &mut Device| {
         // SAFETY: the caller has seen to that.
-        unsafe { finish_device(world, device) }?;
-        match world.pictures.latest() {
+        let is_drawn = unsafe { finish_device(world, device) }? || world.pictures.last_presented.is_some();
+        match world.pictures.latest().filter(|_| is_drawn) {
             Some(texels) => texels.write_screenshot(&world.options, frame, 0),
             None if world.options.probe.is_some() => Ok(()),
+            None if !is_drawn => Err(Stop::bad(format_args!(
+                "frame {frame} has no picture: at its end, submitted work still waits for a later call"
+            ))),
             None => Err(Stop::bad(format_args!(
                 "frame {frame} has no picture: nothing was presented or drawn up to its end"
             ))),

@@ -30,7 +30,8 @@ unsafe fn give_settings() {
     let info = vk::InstanceCreateInfo::default().application_info(&application).enabled_layer_names(&layers);
     // An older loader refuses the name, and passes the structs on.
     let is_known = ENTRY.try_enumerate_instance_version().unwrap() >= Some(vk::make_api_version(0, 1, 3, 272));
-    let info = info.enabled_extension_names(&extensions[..is_known.into()]).push_next(&mut second).push_next(&mut first);
+    let info =
+        info.enabled_extension_names(&extensions[..is_known.into()]).push_next(&mut second).push_next(&mut first);
     let instance = ENTRY.create_instance(&info, None).unwrap();
     let gpu = Setup { instance: Some(instance), ..Setup::default() }.open();
     (1..=4).for_each(|seed| gpu.expect(gpu.upload(&noise(seed)), &noise(seed)));

@@ -79,3 +79,11 @@ fn a_trace_that_is_cut_or_has_a_byte_changed_never_replays_as_good() {
         }
     }
 }
+
+#[test]
+fn a_frame_whose_work_has_not_been_released_is_not_given_an_earlier_frames_screenshot() {
+    let rig = Rig::lavapipe();
+    rig.capture("", "programs released-late 4").exits(0);
+    rig.run("vktape replay trace --screenshots 4").exits(2).says("still waits for a later call");
+    assert!(!rig.path("frame-4.png").exists());
+}

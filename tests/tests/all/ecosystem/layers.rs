@@ -36,7 +36,10 @@ fn it_works_above_and_below_the_validation_layer() {
                 ("", "programs share-a-page"),
             ] {
                 let finished = capture(flags, line);
-                assert!(!format!("{}{}", finished.stdout, finished.stderr).contains("Validation Error"), "{finished}");
+                // Older vkcubes use a present's semaphore again too soon.
+                let is_ours =
+                    |line: &&str| line.contains("Validation Error") && !line.contains("pSignalSemaphores-00067");
+                assert_eq!(finished.stdout.lines().chain(finished.stderr.lines()).find(is_ours), None, "{finished}");
             }
         }
     }

@@ -29,28 +29,37 @@ fn shows(screen: &Picture, picture: &Picture) -> bool {
 
 #[test]
 fn vkcube_is_captured_and_its_replay_appears_on_the_screen() {
-    for rig in Rig::both_lavapipes() {
-        let (_server, rig) = (weston(&rig), rig.env("WAYLAND_DISPLAY", SOCKET));
-        let has_own_binary = rig.job("sh -c").arg("command -v vkcube-wayland").run().status == 0;
-        let vkcube = if has_own_binary { "vkcube-wayland" } else { "vkcube --wsi wayland" };
-        rig.capture("--checksums", &format!("{vkcube} --c 10")).exits(0);
-        rig.run("vktape dump trace --call vkCreate*Surface*").says("vkCreateWaylandSurfaceKHR");
-        rig.run("vktape doctor").exits(0).says("Wayland");
-        let (finished, report) = rig.replay("--verify --validate --threads 2");
-        finished.exits(0);
-        assert_eq!((&report["checked"]["frames"], &report["validation_errors"]), (&10.into(), &serde_json::json!([])));
+    let rig = Rig::lavapipe();
+    let (_server, rig) = (weston(&rig), rig.env("WAYLAND_DISPLAY", SOCKET));
+    let has_own_binary = rig.job("sh -c").arg("command -v vkcube-wayland").run().status == 0;
+    let vkcube = if has_own_binary { "vkcube-wayland" } else { "vkcube --wsi wayland" };
+    rig.capture("--checksums", &format!("{vkcube} --c 10")).exits(0);
+    rig.run("vktape dump trace --call vkCreate*Surface*").says("vkCreateWaylandSurfaceKHR");
+    rig.run("vktape doctor").exits(0).says("Wayland");
+    let (finished, report) = rig.replay("--verify --validate --threads 2");
+    finished.exits(0);
+    assert_eq!((&report["checked"]["frames"], &report["validation_errors"]), (&10.into(), &serde_json::json!([])));
 
-        rig.run("vktape replay trace --headless --screenshots 1-10").exits(0);
-        let frames: Vec<_> = (1..=10).map(|frame| Picture::of_png(&rig.path(&format!("frame-{frame}.png")))).collect();
-        let is_shown = || {
-            let screen = screen(&rig);
-            frames.iter().any(|frame| shows(&screen, frame))
-        };
-        rig.job("vktape replay trace --loop 100000").start().wait_until(is_shown);
+    rig.run("vktape replay trace --headless --screenshots 1-10").exits(0);
+    let frames: Vec<_> = (1..=10).map(|frame| Picture::of_png(&rig.path(&format!("frame-{frame}.png")))).collect();
+    let is_shown = || {
+        let screen = screen(&rig);
+        frames.iter().any(|frame| shows(&screen, frame))
+    };
+    rig.job("vktape replay trace --loop 100000").start().wait_until(is_shown);
 
-        // The same trace under X11.
-        let rig = rig.env("WAYLAND_DISPLAY", "").display();
-        rig.tapped(rig.job("vktape replay trace --verify")).run().exits(0);
-        Picture::assert_same_frames(&frames, &Picture::tapped(&rig.path("tap")));
-    }
+    // The same trace under X11.
+    let rig = rig.env("WAYLAND_DISPLAY", "").display();
+    rig.tapped(rig.job("vktape replay trace --verify")).run().exits(0);
+    Picture::assert_same_frames(&frames, &Picture::tapped(&rig.path("tap")));
+}
+
+#[test]
+fn a_driver_that_cannot_present_to_wayland_replays_without_a_window() {
+    // conda-forge builds it for X11 alone.
+    let Some(rig) = Rig::new_lavapipe().map(Rig::display) else { return };
+    rig.capture("--checksums", "vkcube --c 3").exits(0);
+    let (_server, rig) = (weston(&rig), rig.env("WAYLAND_DISPLAY", SOCKET));
+    rig.run("vktape replay trace --verify").exits(0);
+    rig.run("vktape doctor").exits(0).says("unset WAYLAND_DISPLAY");
 }
