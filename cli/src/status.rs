@@ -41,7 +41,12 @@ impl From<vktape_replay::report::Failed> for Failure {
 }
 
 pub fn open_trace(path: &Path) -> Result<Reader, Failure> {
-    Reader::open(path).map_err(|error| Failure::at(path, error))
+    Reader::open(path).map_err(|error| match error {
+        TraceError::NotATrace if path.extension().is_some_and(|extension| extension == "gfxr") => {
+            Failure::at(path, format!("{error}; to convert it, run `vktape capture -- gfxrecon-replay FILE`"))
+        }
+        error => Failure::at(path, error),
+    })
 }
 
 pub fn exit_code(outcome: Outcome) -> ExitCode {

@@ -23,6 +23,9 @@
 //! | Why a program died | [`crash::Report`] |
 //! | Packets | [`Reader`] and [`Writer`] |
 //!
+//! Later releases keep those working, and may add members and variants. The other modules are public for vktape's own
+//! crates, and may change.
+//!
 //! A call travels [`codec::encode`] → [`journal`] → [`mod@file`] → [`read`], and from there to [`codec::visit`] to be
 //! printed or to [`codec::decode`] to be replayed. [`objects`] gives handles their ids on the way.
 

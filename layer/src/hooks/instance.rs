@@ -98,7 +98,8 @@ pub unsafe fn enumerate_gpus(call: &mut Call, instance: &Instance) -> u64 {
     }
 }
 
-/// Leaves out the extensions that cannot be captured, and adds the layer's own. The loader checks vkCreateDevice against this list too.
+/// Leaves out the extensions that cannot be captured, and adds the layer's own. The loader checks vkCreateDevice
+/// against this list too.
 pub unsafe fn enumerate_extensions(call: &mut Call, instance: &Instance) -> u64 {
     let args::vkEnumerateDeviceExtensionProperties { physicalDevice, pLayerName, pPropertyCount, pProperties } =
         call.args();

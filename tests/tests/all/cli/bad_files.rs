@@ -282,3 +282,10 @@ fn no_host_pointer_and_no_false_count_gets_from_a_file_to_the_driver() {
     assert_eq!(updates, [Value::Null; 0]);
     finished.says("pDescriptorWrites disagrees with its count");
 }
+
+#[test]
+fn a_gfxreconstruct_file_gets_the_way_to_convert_it() {
+    let rig = Rig::null();
+    rig.write("game.gfxr", "GFXR".repeat(100));
+    rig.run("vktape replay game.gfxr").exits(2).says("vktape capture -- gfxrecon-replay");
+}
