@@ -143,6 +143,15 @@ extern "C" fn on_fault(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
     }
 }
 
+/// The compiler merges the callers of commands with like parameters, so the name in one may be any of theirs.
+fn without_command(symbol: String) -> String {
+    const CALLERS: &str = "vktape_format::api::generated::args::";
+    match symbol.strip_prefix(CALLERS).and_then(|rest| rest.split_once("::")) {
+        Some((_, function)) => format!("{CALLERS}*::{function}"),
+        None => symbol,
+    }
+}
+
 fn stack_frame(address: usize) -> StackFrame {
     // SAFETY: `dladdr` takes any address, and fills the struct with strings that outlive this.
     let (module, base) = unsafe {
@@ -153,7 +162,7 @@ fn stack_frame(address: usize) -> StackFrame {
         (CStr::from_ptr(found.dli_fname).to_string_lossy().into(), found.dli_fbase as usize)
     };
     let mut symbol = None;
-    backtrace::resolve(address as _, |found| symbol = found.name().map(|name| format!("{name:#}")));
+    backtrace::resolve(address as _, |found| symbol = found.name().map(|name| without_command(format!("{name:#}"))));
     StackFrame { module, offset: (address - base) as u64, symbol }
 }
 

@@ -40,6 +40,7 @@ fn a_real_driver_crashes_again_in_the_same_call() {
         let report = ends_in(&rig, "--verify", "crash");
         assert_eq!((&report["call"]["call"], &report["signal"]), (&"vkBindBufferMemory".into(), &"SIGSEGV".into()));
         assert!(report["backtrace"][0]["module"].as_str().unwrap().contains("libvulkan_lvp"), "{report}");
+        assert!(!report["backtrace"].to_string().contains("args::vk"), "it may name another command: {report}");
     }
 }
 
