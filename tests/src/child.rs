@@ -29,6 +29,16 @@ impl Job {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
         self.0.process_group(0).stdin(Stdio::null());
         self.0.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+        // A shell has its background jobs ignore some of these, and children inherit that.
+        let restore = || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                // SAFETY: the default action needs no handler.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: that is async-signal-safe.
+        unsafe { self.0.pre_exec(restore) };
         let words = std::iter::once(self.0.get_program()).chain(self.0.get_args());
         let mut what = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
         for (name, value) in self.0.get_envs() {
