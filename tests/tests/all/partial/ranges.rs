@@ -134,8 +134,20 @@ fn a_trimmed_trace_keeps_its_crash_and_can_be_reduced() {
     rig.run("vktape trim whole --frames 12- -o trace").exits(0);
     assert_eq!(rig.run("vktape crash trace --json").exits(0).json()["unfinished"][0]["call"], "vkCreateBuffer");
     let rig = rig.fault("crash:vkQueueSubmit,submitCount=1,nth=4");
+    // That submit is the program's, or one that restores the snapshot, as the timing of the capture has it.
+    let failure = || {
+        let (finished, report) = rig.replay("--no-narrow");
+        finished.exits(3);
+        (
+            json!([report["call"]["call"], report["backtrace"][0]]),
+            rig.run("vktape info trace --json").json()["calls"].as_u64(),
+        )
+    };
+    let (place, calls) = failure();
     rig.run("vktape reduce trace -o small").exits(0);
-    rig.run("vktape replay small").exits(3).says("vkQueueSubmit");
+    std::fs::rename(rig.path("small"), rig.path("trace")).unwrap();
+    let (same_place, fewer_calls) = failure();
+    assert!(same_place == place && fewer_calls < calls, "{same_place} in {fewer_calls:?} calls, from {place}");
 }
 
 #[test]
