@@ -15,6 +15,7 @@ use crate::world::World;
 use ash::vk::{self, ObjectType};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use foldhash::HashMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use vktape_format::Packet;
 use vktape_format::api::abi::Args;
@@ -94,6 +95,9 @@ struct Recorder {
 
 pub struct Recorders {
     recorders: Vec<Recorder>,
+    /// The recorder that is the dispatcher itself, and the runs that it makes when it would otherwise wait.
+    own: Option<usize>,
+    put_off: VecDeque<Run>,
     /// By tag.
     names: Arc<Vec<Option<Name>>>,
     targets: Targets,
@@ -124,8 +128,12 @@ pub fn pool_of(world: &World, rule: &Rule, payload: &[u8]) -> Option<u64> {
 impl Recorders {
     pub fn new(threads: usize) -> Self {
         let recorders = std::iter::repeat_with(Recorder::default).take(threads).collect();
+        // While the dispatcher has one of two cores, the kernel wakes both recorders on the other, and leaves them there.
+        let is_crowded = threads == 2 && std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 2);
         Self {
             recorders,
+            own: is_crowded.then_some(1),
+            put_off: VecDeque::new(),
             names: Arc::default(),
             targets: Targets::default(),
             latest: (0, 0),
@@ -223,7 +231,11 @@ impl Recorders {
             self.sent -= 1;
             self.recycle(run)?;
         }
-        let mut run = std::mem::replace(&mut self.recorders[index].filling, self.spare.pop().unwrap_or_default());
+        let run = std::mem::replace(&mut self.recorders[index].filling, self.spare.pop().unwrap_or_default());
+        if self.own == Some(index) {
+            self.put_off.push_back(run);
+            return self.catch_up(BACKLOG, post);
+        }
         let Recorder { inbox, has_sent, .. } = &self.recorders[index];
         let is_worth =
             run.size >= FEW_BYTES || (run.resets && inbox.is_some()) || (*has_sent && !run.entries.is_empty());
@@ -237,11 +249,24 @@ impl Recorders {
                 self.sent += usize::from(inbox.send(run).is_ok());
                 Ok(())
             }
-            None => {
-                run.failure = run.record(&mut self.arena, post).err();
-                self.recycle(run)
-            }
+            None => self.record_here(run, post),
         }
+    }
+
+    fn record_here(&mut self, mut run: Run, post: &Post) -> Result<()> {
+        run.failure = run.record(&mut self.arena, post).err();
+        self.recycle(run)
+    }
+
+    /// Makes the runs that were put off, but for the latest `left`.
+    fn catch_up(&mut self, left: usize, post: &Post) -> Result<()> {
+        let mut outcome = Ok(());
+        while self.put_off.len() > left
+            && let Some(run) = self.put_off.pop_front()
+        {
+            outcome = outcome.and(self.record_here(run, post));
+        }
+        outcome
     }
 
     fn recycle(&mut self, mut run: Run) -> Result<()> {
@@ -267,6 +292,7 @@ impl Recorders {
             outcome = outcome.and(self.send(index, post));
             self.recorders[index].has_sent = false;
         }
+        outcome = outcome.and(self.catch_up(0, post));
         for _ in 0..std::mem::take(&mut self.sent) {
             outcome = outcome.and(self.done.1.recv().map_or(Ok(()), |run| self.recycle(run)));
         }

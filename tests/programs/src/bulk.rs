@@ -3,16 +3,25 @@
 use crate::kit::*;
 use ash::vk;
 
-programs![record_on_threads, large_uploads, plain_uploads, large_upload_around_device_writes];
+programs![record_on_threads, long_recordings, large_uploads, plain_uploads, large_upload_around_device_writes];
 
-/// Four threads record ten rounds of 2,000 numbered commands each. The thread's index is in the top bits.
 unsafe fn record_on_threads() {
+    record(4, 10, 2000);
+}
+
+/// Each is longer than what the replayer lets a recorder fall behind by.
+unsafe fn long_recordings() {
+    record(2, 1, 80_000);
+}
+
+/// Each thread records rounds of numbered commands. The thread's index is in the top bits.
+unsafe fn record(threads: usize, rounds: u32, steps: u32) {
     let gpu = Gpu::new();
-    on_threads(4, |thread| {
+    on_threads(threads, |thread| {
         let (pool, commands) = gpu.command_buffer(vk::CommandBufferLevel::PRIMARY);
-        for round in 0..10 {
+        for round in 0..rounds {
             gpu.begin_command_buffer(commands, &Default::default()).unwrap();
-            for step in round * 2000..(round + 1) * 2000 {
+            for step in round * steps..(round + 1) * steps {
                 gpu.cmd_set_stencil_reference(commands, vk::StencilFaceFlags::FRONT, (thread as u32) << 28 | step);
             }
             gpu.end_command_buffer(commands).unwrap();

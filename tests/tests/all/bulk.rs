@@ -2,7 +2,7 @@
 
 use crate::faithful::holds;
 use serde_json::Value;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use vktape_tests::Rig;
 
 hold!(Rig::both_lavapipes() => large_upload_around_device_writes);
@@ -56,13 +56,54 @@ fn each_command_buffer_gets_its_commands_in_order_in_both_orders() {
     }
 }
 
+fn id_of_recording(rig: &Rig, reference: u32) -> u64 {
+    let dump = rig.run("vktape dump trace --call vkCmdSetStencilReference").exits(0).stdout;
+    let line = dump.lines().find(|line| line.contains(&format!("reference: {reference})"))).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// A relaxed replay that has two cores, however many the machine has.
+fn relaxed_on_two_cores() -> String {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim();
+    let cores: Vec<u32> = (allowed.split(',').map(|range| range.split_once('-').unwrap_or((range, range))))
+        .flat_map(|(first, last)| first.parse::<u32>().unwrap()..=last.parse().unwrap())
+        .collect();
+    assert!(cores.len() > 1, "this test needs two cores");
+    format!("taskset -c {},{} vktape replay trace --order relaxed --threads 2", cores[0], cores[1])
+}
+
+#[test]
+fn on_two_cores_the_dispatcher_is_one_of_two_recorders() {
+    for program in ["record-on-threads", "long-recordings"] {
+        let rig = Rig::null();
+        let (finished, captured) = rig.logged(rig.job(&format!("vktape capture -o trace -- programs {program}")));
+        finished.exits(0);
+        let (finished, log) = rig.logged(rig.job(&relaxed_on_two_cores()));
+        finished.exits(0);
+        assert!(recordings(&log) == recordings(&captured), "{program}");
+        let recorded = log.iter().filter(|line| line["call"] == "vkCmdSetStencilReference");
+        let threads: HashSet<_> = recorded.map(|line| &line["thread"]).collect();
+        assert!(threads.len() == 2 && threads.contains(&log[0]["thread"]), "{program}: {threads:?}");
+    }
+}
+
+#[test]
+fn on_two_cores_a_crash_of_either_recorder_names_its_call() {
+    let mut rig = Rig::null();
+    rig.capture("", "programs long-recordings").exits(0);
+    for reference in [1500, 1 << 28 | 1500] {
+        let id = id_of_recording(&rig, reference);
+        rig = rig.env("VKTAPE_NULL", format!("crash:vkCmdSetStencilReference,reference={reference}"));
+        rig.run(&relaxed_on_two_cores()).exits(3).says(&format!("call {id}"));
+    }
+}
+
 #[test]
 fn a_crash_in_a_run_of_recording_calls_has_the_id_that_dump_gives() {
     let (rig, reference) = (Rig::null(), 2 << 28 | 11_500);
     rig.capture("", "programs record-on-threads").exits(0);
-    let dump = rig.run("vktape dump trace --call vkCmdSetStencilReference").exits(0).stdout;
-    let line = dump.lines().find(|line| line.contains(&format!("reference: {reference})"))).unwrap();
-    let id: u64 = line.split_whitespace().next().unwrap().parse().unwrap();
+    let id = id_of_recording(&rig, reference);
     let rig = rig.env("VKTAPE_NULL", format!("crash:vkCmdSetStencilReference,reference={reference}"));
     for flags in ["--threads 1", "--threads 4", "--threads 4 --order relaxed"] {
         let (finished, report) = rig.replay(flags);
